@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, TypeAlias
 
@@ -12,6 +12,10 @@ from tfemu.errors import ModelError
 from tfemu.parsers.model import Array, Shape, Tensor
 
 DType: TypeAlias = np.dtype[Any]
+Site: TypeAlias = tuple[int, int]
+"""A subgraph's index and the index of an operator in it."""
+
+_OPERATORS_PER_SUBGRAPH = 1 << 32
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,16 @@ class Layer:
         """The name that reports show."""
         return type(self).__name__
 
+    @property
+    def graphs(self) -> "tuple[Graph, ...]":
+        """The graphs that it holds and runs."""
+        return ()
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether it does more than compute its outputs. Such layers stay, and keep their order."""
+        return False
+
 
 class EagerLayer:
     """A whole operator that runs on plain arrays, between segments.
@@ -106,7 +120,7 @@ class Node:
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
     origins: frozenset[int]
-    """The operators that it came from. Fusion takes the union."""
+    """The operators that it came from, and any `inlined_origin`. Fusion takes the union."""
 
     @classmethod
     def of(cls, layer: Layer, inputs: Sequence[Value], origins: Iterable[int]) -> "Node":
@@ -120,9 +134,25 @@ class Node:
         return only
 
     @property
+    def operators(self) -> list[int]:
+        """Its origins in the graph's own subgraph."""
+        return sorted(origin for origin in self.origins if origin < _OPERATORS_PER_SUBGRAPH)
+
+    @property
+    def inlined(self) -> list[Site]:
+        """Its origins in the subgraphs that those operators call."""
+        pairs = (divmod(origin, _OPERATORS_PER_SUBGRAPH) for origin in sorted(self.origins))
+        return [(number - 1, index) for number, index in pairs if number]
+
+    @property
     def description(self) -> str:
         """How a message names it."""
         return f"operator {min(self.origins)} ({self.layer.label})"
+
+
+def inlined_origin(subgraph: int, operator: int) -> int:
+    """Number an operator of a called subgraph. It sorts after the caller's own operators."""
+    return (subgraph + 1) * _OPERATORS_PER_SUBGRAPH + operator
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +162,8 @@ class Graph:
     nodes: tuple[Node, ...]
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
+    donated: Mapping[int, int] = field(default_factory=dict)
+    """For the position of an input that nobody needs after a run, the output that may take its memory."""
 
     def producers(self) -> dict[Value, Node]:
         return {value: node for node in self.nodes for value in node.outputs}
@@ -153,7 +185,7 @@ class Graph:
             return tuple(substitutes.get(value, value) for value in values)
 
         rewired = (replace(node, inputs=current(node.inputs)) for node in nodes)
-        return Graph(tuple(rewired), self.inputs, current(self.outputs))
+        return replace(self, nodes=tuple(rewired), outputs=current(self.outputs))
 
 
 def require(condition: object, message: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfemu.delegate.arithmetic import Arithmetic
 from tfemu.delegate.graph import Value
-from tfemu.delegate.layers.control import Call, CallOnce, If, While
+from tfemu.delegate.layers.eager import Call, CallIf, CallOnce, CallWhile
 from tfemu.delegate.layers.movement import DynamicConcat, DynamicSlice
 from tfemu.delegate.lowering.builder import NeedsValue
 from tfemu.delegate.lowering.walk import Composition, Walk, join
@@ -141,10 +141,10 @@ class EagerSegment:
         """Prepare the subgraphs that the operator calls, and return the likely shapes of its outputs."""
         prepare = self._scope.host.output_shapes
         match self.layer:
-            case While(condition, body):
+            case CallWhile(condition, body):
                 prepare(condition, shapes)
                 return prepare(body, shapes)
-            case If(then, otherwise):
+            case CallIf(then, otherwise):
                 prepare(otherwise, shapes[1:])
                 return prepare(then, shapes[1:])
             case Call(subgraph) | CallOnce(subgraph):

@@ -20,6 +20,10 @@ class Scan(Layer):
     time_axis: int
     backwards: bool = False
 
+    @property
+    def graphs(self) -> tuple[Graph, ...]:
+        return (self.body,)
+
     def infer(self, sequence: Spec, *others: Spec) -> list[Spec]:
         require(sequence.rank == 3, f"a sequence must have rank 3, not the shape {list(sequence.shape)}")
         step = Spec((sequence.shape[1 - self.time_axis], sequence.shape[2]), sequence.dtype)

@@ -23,6 +23,14 @@ class TopK(Layer):
 
 
 @dataclass(frozen=True)
+class Nonzero(Layer):
+    """The coordinates of the elements that are not zero, padded with zeros, and how many there are."""
+
+    def infer(self, x: Spec) -> list[Spec]:
+        return [Spec((x.size, x.rank), np.dtype(np.int64)), Spec((), np.dtype(np.int32))]
+
+
+@dataclass(frozen=True)
 class Where(EagerLayer):
     """The int64 coordinates of the elements that are not zero."""
 

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfemu.delegate.graph import EagerLayer, Value, require
-from tfemu.delegate.layers.control import (
+from tfemu.delegate.layers.eager import (
     AssignVariable,
     Call,
+    CallIf,
     CallOnce,
+    CallWhile,
     Hashtable,
     HashtableFind,
     HashtableImport,
     HashtableSize,
-    If,
     ReadVariable,
     VarHandle,
-    While,
 )
 from tfemu.delegate.lowering.builder import Builder
 from tfemu.delegate.lowering.registry import lowers
@@ -33,7 +33,7 @@ def lower_while(graph: Builder, *state: Value) -> EagerLayer:
     _require_outputs(graph, types)
     _require_signature(graph, chosen.cond_subgraph_index, types, [TensorType.BOOL])
     _require_signature(graph, chosen.body_subgraph_index, types, types)
-    return While(chosen.cond_subgraph_index, chosen.body_subgraph_index)
+    return CallWhile(chosen.cond_subgraph_index, chosen.body_subgraph_index)
 
 
 @lowers("IF")
@@ -43,7 +43,7 @@ def lower_if(graph: Builder, condition: Value, *inputs: Value) -> EagerLayer:
     require(single, f"its condition must be one bool, not {condition.spec}")
     for branch in chosen.then_subgraph_index, chosen.else_subgraph_index:
         _require_signature(graph, branch, _types(inputs), _types(graph.outputs))
-    return If(chosen.then_subgraph_index, chosen.else_subgraph_index)
+    return CallIf(chosen.then_subgraph_index, chosen.else_subgraph_index)
 
 
 @lowers("STABLEHLO_COMPOSITE")

@@ -1,7 +1,7 @@
 """The hook for custom operators written in Python."""
 
 from tfemu.delegate.graph import EagerLayer, Value
-from tfemu.delegate.layers.control import CustomFunction, PythonOperator
+from tfemu.delegate.layers.eager import CustomFunction, PythonOperator
 from tfemu.delegate.lowering.builder import Builder
 from tfemu.delegate.lowering.registry import lowerings, lowers
 from tfemu.errors import InputError

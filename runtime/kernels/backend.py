@@ -42,7 +42,7 @@ class NumpyBackend:
     def prepare_node(self, node: Node, operands: Sequence[Array]) -> Step:
         found = find_kernel(node.layer)
         assert found, f"{node.layer.label} has no kernel"
-        if not any(value.size for value in node.outputs):
+        if not (node.layer.has_effects or any(value.size for value in node.outputs)):
             return lambda: None
         with self._pool.lent(), np.errstate(all="ignore"):
             return found.prepare(node.layer, *operands)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfemu.delegate.layers.selection import TopK, Unique, Where
+from tfemu.delegate.layers.selection import Nonzero, TopK, Unique, Where
 from tfemu.limits import Limit
 from tfemu.parsers.model import Array
 from tfemu.runtime.backend import Step
@@ -28,6 +28,16 @@ def _first_in_order(keys: Array, count: int) -> Array:
     rows, columns = np.nonzero(~(keys > cutoffs))
     ranked = columns[np.lexsort((keys[rows, columns], rows))]
     return np.asarray(ranked[np.searchsorted(rows, np.arange(len(keys)))[:, None] + np.arange(count)])
+
+
+@kernel(Nonzero)
+def nonzero(layer: Nonzero, x: Array, coordinates: Array, count: Array) -> Step:
+    def step() -> None:
+        found = np.argwhere(x)
+        coordinates[: len(found)], coordinates[len(found) :] = found, 0
+        count.fill(len(found))
+
+    return step
 
 
 @eager_kernel(Where)

@@ -7,13 +7,15 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n logical --maxprocess
 # With this set, every child process would compile tfemu's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-slow test-gpu lint docs setup clean
+.PHONY: help demo test test-slow test-gpu test-armnn armnn lint docs setup clean
 
 help:
 	@echo "make demo       run the demo"
 	@echo "make test       run the tests; ARGS goes to pytest, as in ARGS=tests/cli"
 	@echo "make test-slow  run the long checks against real tools"
 	@echo "make test-gpu   run the checks against LiteRT's GPU accelerator; needs micromamba"
+	@echo "make armnn      build Arm NN's real delegate in .armnn; needs Debian, and see docs/targets.md"
+	@echo "make test-armnn run the checks against that delegate"
 	@echo "make lint       check style, types and the direction of imports"
 	@echo "make docs       write the generated pages under docs/"
 	@echo "make setup      install tfemu and all its development tools in $(VENV)"
@@ -37,6 +39,14 @@ test-gpu: $(VENV)/.test | .vulkan
 .vulkan:
 	micromamba create --yes --prefix $(CURDIR)/$@ --channel conda-forge mesa-lavapipe libvulkan-loader
 
+armnn: .armnn/CpuRef/delegate.so .armnn/CpuAcc/delegate.so
+
+test-armnn: $(VENV)/.test armnn
+	$(PYTEST) -m slow tests/delegate/targets/armnn $(ARGS)
+
+.armnn/%/delegate.so: | $(VENV)/.tfemu
+	$(BIN)/python -m scripts.build_armnn .armnn $*
+
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -50,7 +60,7 @@ docs: $(VENV)/.tfemu
 setup: $(VENV)/.test $(VENV)/.lint
 
 clean:
-	rm -rf $(VENV) .vulkan .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis dist
+	rm -rf $(VENV) .vulkan .armnn .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis dist
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -6,11 +6,11 @@ from typing import Any
 
 from tfemu.errors import ModelError
 from tfemu.parsers.appended import appended_files
+from tfemu.parsers.compiled import compiled_for
 from tfemu.parsers.inputs.ports import Port, input_ports, output_ports
 from tfemu.parsers.inputs.values import quantization_of
 from tfemu.parsers.metadata import read_metadata
 from tfemu.parsers.model import Model, Subgraph
-from tfemu.parsers.sniff import compiled_for
 from tfemu.parsers.validate import scale_warnings
 
 _CREDITS = ("name", "description", "version", "author", "license")

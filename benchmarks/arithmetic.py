@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from tfemu.delegate.targets import find_target
-from tfemu.delegate.variants.catalog import arithmetic_for
+from tfemu.delegate.targets.precision import arithmetic_for
 from tfemu.errors import Unsupported
 from tfemu.parsers.inputs.random import random_inputs
 from tfemu.parsers.model import Model

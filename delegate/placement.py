@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
-from tfemu.delegate.partitioning import Partition, group, predecessors
+from tfemu.delegate.partitioning import Partition
 from tfemu.delegate.targets import Finding, Target, TargetLike, find_target
-from tfemu.delegate.targets.node import Graph, Node
+from tfemu.delegate.targets.compiled import for_model
+from tfemu.delegate.targets.node import ModelGraph, ModelNode
 from tfemu.delegate.targets.rule import findings
 from tfemu.delegate.targets.selection import Selector, select_operators
 from tfemu.errors import InputError
@@ -87,20 +88,24 @@ def assess(
     max_delegated_partitions: int | None = None,
     min_nodes_per_partition: int | None = None,
 ) -> Placement:
-    """Place every operator. The limits default to the target's; 0 lifts one."""
-    found = find_target(target)
+    """Place every operator of a model whose shapes are inferred.
+
+    The limits default to the target's; 0 lifts one.
+    """
+    found = for_model(find_target(target), model)
     found = replace(
         found,
         max_delegated_partitions=_limit("max_delegated_partitions", max_delegated_partitions, found),
         min_nodes_per_partition=_limit("min_nodes_per_partition", min_nodes_per_partition, found),
     )
+    model = found.sees(model)
     forced = select_operators(model, force_cpu)
 
     subgraphs = []
     first_number = 0
     for index in range(len(model.subgraphs)):
         forced_here = {operator for subgraph, operator in forced if subgraph == index}
-        subgraphs.append(_Planner(Graph(model, index), found, forced_here).place(first_number))
+        subgraphs.append(_Planner(ModelGraph(model, index), found, forced_here).place(first_number))
         first_number += sum(part.kind for part in subgraphs[-1].partitions)
     return Placement(found, tuple(subgraphs))
 
@@ -116,10 +121,9 @@ def _limit(name: str, value: int | None, target: Target) -> int:
 class _Planner:
     """One subgraph's verdicts, found once, and the partitions that follow from them."""
 
-    def __init__(self, graph: Graph, target: Target, forced: Collection[int]) -> None:
+    def __init__(self, graph: ModelGraph, target: Target, forced: Collection[int]) -> None:
         self.graph = graph
         self.target = target
-        self.waits_for = predecessors(graph.subgraph)
         self.verdicts = [_verdict(node, target, node.index in forced) for node in graph.nodes]
         self.blocking = {
             node.index: found for node in graph.nodes if (found := findings(target.subgraph_rules, node))
@@ -150,7 +154,7 @@ class _Planner:
             for index, why in list(stage):
                 if taken[index]:
                     taken[index], stranded[index] = False, why
-        return group(self.waits_for, taken), stranded
+        return self.target.partitioner(self.graph, taken), stranded
 
     def _blocked(self, fixed: frozenset[int]) -> Iterator[tuple[int, str]]:
         cause = next((index for index in self.blocking if index not in fixed), None)
@@ -168,7 +172,7 @@ class _Planner:
         most, least = self.target.max_delegated_partitions, self.target.min_nodes_per_partition
         if not (most or least):
             return
-        candidates = [part.operators for part in group(self.waits_for, taken) if part.kind]
+        candidates = [part.operators for part in self.target.partitioner(self.graph, taken) if part.kind]
         for rank, operators in enumerate(sorted(candidates, key=len, reverse=True), 1):
             why = f"its partition has {len(operators)} operator{'s' * (len(operators) > 1)}"
             if len(operators) < least:
@@ -196,14 +200,14 @@ class _Planner:
             yield Failure(_no_fallback(left), self.graph.index, tuple(each.index for each in left), True)
 
 
-def _verdict(node: Node, target: Target, forced: bool) -> OperatorPlacement:
+def _verdict(node: ModelNode, target: Target, forced: bool) -> OperatorPlacement:
     """Offer the operator to each backend in turn."""
     verdict = OperatorPlacement(node.graph.index, node.index, node.name, forced=forced)
     refusers: dict[Finding, list[str]] = {}
     for backend in target.backends:
         refusals = backend.refusals(node)
         if not refusals:
-            warnings = findings(backend.warnings.get(node.name, ()), node)
+            warnings = backend.hazards(node)
             return replace(verdict, backend=backend.name, warnings=warnings)
         for finding in refusals:
             refusers.setdefault(finding, []).append(str(backend.name))

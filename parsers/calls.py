@@ -1,11 +1,11 @@
 """The subgraphs that an operator calls."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from tfemu.parsers import options
-from tfemu.parsers.model import Operator
+from tfemu.parsers.model import Model, Operator
 
 # For each operator that calls: its options, and those of their fields that hold subgraph indices.
 _CALLS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
@@ -30,6 +30,19 @@ def called_subgraphs(operator: Operator) -> tuple[int, ...]:
     for value in _call_fields(operator).values():
         called += value if isinstance(value, tuple) else [value]
     return tuple(called)
+
+
+def reachable(model: Model, starts: Iterable[int], follows: Callable[[Operator], bool] = bool) -> list[int]:
+    """Return the subgraphs, and those that they call through the operators that `follows` admits."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for number in found:  # The list grows as callees are found.
+        operators = filter(follows, model.subgraphs[number].operators)
+        callees = {callee for operator in operators for callee in called_subgraphs(operator)} - seen
+        callees = {callee for callee in callees if 0 <= callee < len(model.subgraphs)}
+        seen |= callees
+        found += sorted(callees)
+    return found
 
 
 def renumber_calls(operator: Operator, numbers: Mapping[int, int]) -> Operator:

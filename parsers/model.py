@@ -101,6 +101,8 @@ class Tensor:
     shape_signature: Shape | None = None
     """The shape with -1 for each axis that may be resized."""
     has_rank: bool = False
+    stored_shape: Shape | None = None
+    """The file's shape, where inference has found another."""
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from tfemu.errors import ModelError
 from tfemu.parsers.flatbuffer import IDENTIFIER
-from tfemu.parsers.model import Operator
 
 _CONVERT = "convert it to TensorFlow Lite first"
 _UNPACK = "unpack it and use the .tflite file inside"
@@ -41,11 +40,6 @@ _FORMATS = (
     (rb"\x0a.{1,200}\x12\x0bPlaceholder", f"a TensorFlow frozen graph; {_CONVERT}"),
 )
 
-_COMPILERS = {
-    "ethos-u": "by Vela for an Ethos-U NPU",
-    "edgetpu-custom-op": "for the Edge TPU",
-}
-
 
 def check_is_file(path: Path) -> None:
     if not path.exists():
@@ -70,13 +64,3 @@ def check_is_tflite(data: memoryview) -> None:
     if len(head) < 8:
         raise ModelError(f"the file is truncated or no model: it has only {len(head)} bytes")
     raise ModelError(f"not a TensorFlow Lite model: bytes 4 to 7 are {head[4:8]!r}, not {IDENTIFIER!r}")
-
-
-def compiled_for(operator: Operator) -> str | None:
-    """If the operator holds code for an accelerator, return a sentence that says so."""
-    if operator.custom_code not in _COMPILERS:
-        return None
-    return (
-        f"the model was compiled {_COMPILERS[operator.custom_code]}, and its {operator.custom_code} "
-        "operator runs only on that hardware; use the model from before compilation"
-    )

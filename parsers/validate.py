@@ -9,6 +9,7 @@ import numpy as np
 from tfemu.errors import ModelError
 from tfemu.limits import Limit
 from tfemu.parsers.calls import called_subgraphs
+from tfemu.parsers.compiled import compiled_for
 from tfemu.parsers.constants import stored_bytes, stored_count, string_bounds
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.model import (
@@ -22,7 +23,6 @@ from tfemu.parsers.model import (
     Subgraph,
     Tensor,
 )
-from tfemu.parsers.sniff import compiled_for
 
 _QUOTED_LENGTH = 120
 

@@ -14,17 +14,12 @@ from tfemu.delegate.lowering.walk import describe
 from tfemu.delegate.survey import survey
 from tfemu.errors import ModelError, Unsupported
 from tfemu.limits import within_memory
+from tfemu.parsers.calls import reachable
 from tfemu.parsers.constants import constant_array
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.model import Array, Model, Shape
 from tfemu.parsers.writer import write_model
-from tfemu.runtime.fallback.blockers import (
-    CONTROL_FLOW,
-    check_blockers,
-    must_stay,
-    reachable,
-    whole_model_cause,
-)
+from tfemu.runtime.fallback.blockers import CONTROL_FLOW, check_blockers, must_stay, whole_model_cause
 from tfemu.runtime.fallback.foreign import Foreign
 from tfemu.runtime.fallback.isolation import Worker
 from tfemu.runtime.fallback.stage import kernel_order

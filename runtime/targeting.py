@@ -7,10 +7,11 @@ from dataclasses import replace
 from tfemu.delegate.arithmetic import Arithmetic
 from tfemu.delegate.placement import FORCED, OperatorPlacement, Placement, assess
 from tfemu.delegate.targets import TargetLike
+from tfemu.delegate.targets.precision import arithmetic_for
 from tfemu.delegate.targets.selection import Selector, select_operators
-from tfemu.delegate.variants.catalog import arithmetic_for, on_backend
 from tfemu.errors import Unsupported
 from tfemu.parsers.model import Model
+from tfemu.runtime.inference import infer_shapes
 from tfemu.runtime.settings import Settings, Site
 
 
@@ -26,7 +27,7 @@ def settings_for(
     if target is None:
         forced = dict.fromkeys(select_operators(model, force_cpu), FORCED)
         return replace(base, refused=forced, arithmetic=arithmetic_for(None, precision))
-    placement = assess(model, target, force_cpu)
+    placement = assess(infer_shapes(model), target, force_cpu)
     _require_it_runs(placement)
     refused = {
         (operator.subgraph, operator.index): _reason(operator, placement.target.name)
@@ -34,8 +35,13 @@ def settings_for(
         if operator.partition is None
     }
     arithmetic = arithmetic_for(placement.target, precision)
+    of_backend = {
+        backend.name: arithmetic_for(placement.target, precision, backend.name)
+        for backend in placement.target.backends
+        if backend.arithmetic
+    }
     placed = {
-        (operator.subgraph, operator.index): on_backend(arithmetic, operator.backend)
+        (operator.subgraph, operator.index): of_backend.get(operator.backend, arithmetic)
         for operator in placement.operators
         if operator.partition is not None
     }

@@ -32,11 +32,11 @@ from tfemu.delegate.lowering.walk import describe
 from tfemu.delegate.targets import TargetLike
 from tfemu.delegate.targets.selection import Selector
 from tfemu.errors import Error, InputError, RunError, Unsupported
+from tfemu.parsers.calls import reachable
 from tfemu.parsers.inputs import Preprocessing, Sample, Sources, prepare_samples
 from tfemu.parsers.inputs.ports import entry_subgraph, input_ports, output_ports
 from tfemu.parsers.model import Model
 from tfemu.parsers.reader import ModelSource, read_model
-from tfemu.runtime.fallback.blockers import reachable
 from tfemu.runtime.fallback.foreign import Rejected
 from tfemu.runtime.fallback.isolation import Crash
 from tfemu.runtime.fallback.litert import Kernels

@@ -21,12 +21,12 @@ from tfemu.analysis.comparison.exposing import (
     without_padding,
 )
 from tfemu.errors import Error
-from tfemu.parsers.calls import called_subgraphs
+from tfemu.parsers.calls import called_subgraphs, reachable
 from tfemu.parsers.constants import constant_array
 from tfemu.parsers.model import Array, Model, Operator, Subgraph
 from tfemu.parsers.reader import read_model
 from tfemu.runtime.api.execution_plan import execution_plan
-from tfemu.runtime.fallback.blockers import handle_type, reachable
+from tfemu.runtime.fallback.blockers import handle_type
 from tfemu.runtime.fallback.foreign import Rejected
 from tfemu.runtime.fallback.isolation import Crash, ForkServer
 from tfemu.runtime.fallback.litert import runtime

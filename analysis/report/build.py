@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tfemu.analysis.report import costs
 from tfemu.analysis.report.fixes import rank_fixes
-from tfemu.analysis.report.layers import as_placed, survey_model, wire
+from tfemu.analysis.report.layers import as_placed, wire
 from tfemu.analysis.report.own import own_failures, own_target
-from tfemu.analysis.report.result import OperatorFacts, Output, Report, TargetReport, Verdict
+from tfemu.analysis.report.result import OperatorSummary, Output, Report, TargetReport, Verdict
 from tfemu.delegate.arithmetic import ON_LITERT
 from tfemu.delegate.lowering.walk import describe
 from tfemu.delegate.partitioning import predecessors
@@ -16,13 +16,16 @@ from tfemu.delegate.placement import Failure, Placement, assess
 from tfemu.delegate.survey import Survey
 from tfemu.delegate.targets import Target, TargetLike, find_target
 from tfemu.delegate.targets.catalog import split_targets
+from tfemu.delegate.targets.compiled import target_compiled_for
+from tfemu.delegate.targets.precision import arithmetic_for
 from tfemu.delegate.targets.selection import Selector
-from tfemu.delegate.variants.catalog import arithmetic_for, on_backend
 from tfemu.errors import InputError
 from tfemu.limits import within_memory
-from tfemu.parsers.model import ABSENT, Model
+from tfemu.parsers.model import ABSENT, Model, Subgraph
+from tfemu.parsers.operators import count_macs
 from tfemu.parsers.reader import ModelSource, read_model
 from tfemu.parsers.validate import scale_warnings
+from tfemu.runtime.inference import survey_model
 
 
 @within_memory()
@@ -42,12 +45,14 @@ def report(
     """
     named = _find_targets(targets)
     parsed = read_model(model)
-    surveys = survey_model(parsed)
-    facts = [_facts(number, surveyed) for number, surveyed in enumerate(surveys)]
+    if not named and (compiled := target_compiled_for(parsed)):
+        named = [compiled]
+    inferred, surveys = survey_model(parsed)
+    facts = [_summaries(number, subgraph) for number, subgraph in enumerate(inferred.subgraphs)]
     # An iterator would be spent on the first target.
     forced = force_cpu if isinstance(force_cpu, str) or not isinstance(force_cpu, Iterable) else [*force_cpu]
     placements = [
-        assess(parsed, target, forced, max_delegated_partitions, min_nodes_per_partition)
+        assess(inferred, target, forced, max_delegated_partitions, min_nodes_per_partition)
         for target in named or [own_target(parsed, surveys)]
     ]
     # What stops tfemu would hardly run on a device, but only a target's own rules decide its verdict.
@@ -79,19 +84,17 @@ def _find_targets(targets: TargetLike | Iterable[TargetLike] | None) -> list[Tar
     return list(found.values())
 
 
-def _facts(number: int, surveyed: Survey) -> list[OperatorFacts]:
-    subgraph = surveyed.subgraph
-
+def _summaries(number: int, subgraph: Subgraph) -> list[OperatorSummary]:
     def output(index: int) -> Output:
         tensor = subgraph.tensors[index]
-        return Output(tensor.name, tensor.type_name, costs.shape_of(surveyed, index))
+        return Output(tensor.name, tensor.type_name, tensor.shape)
 
     return [
-        OperatorFacts(
+        OperatorSummary(
             number,
             index,
             operator.name,
-            costs.count_macs(surveyed, operator),
+            count_macs(subgraph, operator),
             tuple(output(tensor) for tensor in operator.outputs if tensor != ABSENT),
             tuple(sorted(after)),
         )
@@ -105,13 +108,16 @@ def _target_report(
     model: Model,
     placement: Placement,
     surveys: Sequence[Survey],
-    facts: Sequence[Sequence[OperatorFacts]],
+    facts: Sequence[Sequence[OperatorSummary]],
     failures: Sequence[Failure],
 ) -> TargetReport:
     macs = [[each.macs for each in subgraph] for subgraph in facts]
     pairs = list(zip(surveys, placement.subgraphs, strict=True))
     lowered = as_placed(model, surveys, placement)
-    arithmetic = arithmetic_for(placement.target)
+    arithmetics = {
+        name: arithmetic_for(placement.target, None, name)
+        for name in {each.backend for each in placement.operators}
+    }
     verdicts, steps, partitions = [], [], []
     for number, (surveyed, placed) in enumerate(pairs):
         wiring = wire(number, lowered[number], placed)
@@ -119,7 +125,7 @@ def _target_report(
         partitions += costs.partition_costs(number, surveyed, placed, macs[number])
         for index, operator in enumerate(placed.operators):
             refusal = None if operator.partition is None else surveyed.refusals.get(index)
-            used = on_backend(arithmetic, operator.backend).for_operator(surveyed.subgraph, index)
+            used = arithmetics[operator.backend].for_operator(surveyed.subgraph, index)
             used = ON_LITERT if operator.partition is None or refusal else used
             verdicts.append(
                 Verdict(facts[number][index], operator, tuple(wiring.layers[index]), refusal, used)

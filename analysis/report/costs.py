@@ -7,46 +7,12 @@ from tfemu.analysis.report.result import PartitionCost
 from tfemu.delegate.placement import SubgraphPlacement
 from tfemu.delegate.survey import Survey
 from tfemu.parsers.constants import stored_bytes
-from tfemu.parsers.model import ABSENT, Operator, Shape
-from tfemu.parsers.options import BatchMatMulOptions
+from tfemu.parsers.model import ABSENT, Shape
 from tfemu.runtime.arena import Buffer, peak
-
-# For each product: the operand whose elements each cost the same (None is the output),
-# and the axes of the weights, its second input, that make up that cost.
-_PRODUCTS = {
-    "CONV_2D": (None, slice(1, 4)),
-    "DEPTHWISE_CONV_2D": (None, slice(1, 3)),
-    "FULLY_CONNECTED": (None, slice(1, 2)),
-    "CONV_3D": (None, slice(0, 4)),
-    "TRANSPOSE_CONV": (2, slice(0, 3)),
-    "CONV_3D_TRANSPOSE": (2, slice(0, 4)),
-    "Convolution2DTransposeBias": (0, slice(0, 3)),
-}
 
 
 def shape_of(surveyed: Survey, tensor: int) -> Shape:
     return surveyed.values.get(tensor, surveyed.subgraph.tensors[tensor]).shape
-
-
-def count_macs(surveyed: Survey, operator: Operator) -> int:
-    """Count the products of convolutions, matrix multiplications and recurrent cells. The rest have none."""
-    if len(operator.inputs) < 2 or not operator.outputs:
-        return 0
-
-    def shape(position: int | None) -> Shape:
-        tensors = operator.outputs[:1] if position is None else operator.inputs[position : position + 1]
-        return shape_of(surveyed, tensors[0]) if tensors and tensors[0] != ABSENT else (0,)
-
-    if operator.name in _PRODUCTS:
-        operand, axes = _PRODUCTS[operator.name]
-        return prod(shape(operand)) * prod(shape(1)[axes])
-    if operator.code == "BATCH_MATMUL":
-        depth = shape(0)[-2:-1] if operator.options_as(BatchMatMulOptions).adj_x else shape(0)[-1:]
-        return prod(shape(None)) * prod(depth)
-    if operator.code.endswith(("LSTM", "RNN", "SVDF")):
-        weights = (shape_of(surveyed, i) for i in operator.inputs[1:] if _is_constant(surveyed, i))
-        return prod(shape(0)[:-1]) * sum(prod(matrix) for matrix in weights if len(matrix) == 2)
-    return 0
 
 
 def partition_costs(

@@ -4,31 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from tfemu.analysis.report.result import Step
 from tfemu.analysis.text import tensor_type
-from tfemu.delegate.graph import Graph, Node, Value
+from tfemu.delegate.graph import Graph, Value
 from tfemu.delegate.passes.pipeline import rewrite
 from tfemu.delegate.placement import Placement, SubgraphPlacement
-from tfemu.delegate.survey import Survey, survey
-from tfemu.parsers.model import ABSENT, Array, Model, Shape
+from tfemu.delegate.survey import Survey
+from tfemu.parsers.model import ABSENT, Model
+from tfemu.runtime.inference import survey_shapes
 from tfemu.runtime.kernels.backend import evaluate
 from tfemu.runtime.plan import entries_of
 
-# Constants that decide shapes are tiny. Zeros stand in for larger ones, and take no memory while unread.
-_MOST_ELEMENTS_READ = 4096
 # This pass would dissolve the ChannelShuffle that a reader looks for.
 _SKIPPED_PASSES = ("fold_shuffles",)
 
 DEFERRED = "Deferred"
 ELIMINATED = "Eliminated"
-
-
-def survey_model(model: Model) -> list[Survey]:
-    """Lower every subgraph as far as it goes. Only a caller knows the true input shapes of a callee."""
-    entries = set(entries_of(model))
-    return [_survey(model, number, number in entries) for number in range(len(model.subgraphs))]
 
 
 def as_placed(model: Model, surveys: Sequence[Survey], placement: Placement) -> list[Survey]:
@@ -38,25 +29,8 @@ def as_placed(model: Model, surveys: Sequence[Survey], placement: Placement) -> 
         on_cpu = [operator.index for operator in subgraph.operators if operator.partition is None]
         compositions = surveys[number].compositions
         if any(compositions[index].is_folded for index in on_cpu if index in compositions):
-            placed[number] = _survey(model, number, number in entries, on_cpu)
+            placed[number] = survey_shapes(model, number, number in entries, on_cpu)
     return placed
-
-
-def _survey(model: Model, number: int, is_entry: bool, on_cpu: Iterable[int] = ()) -> Survey:
-    stand_ins = {
-        index: Value.of(np.zeros(tensor.shape, tensor.dtype), tensor)
-        for index, tensor in enumerate(model.subgraphs[number].tensors)
-        if tensor.is_constant and tensor.size > _MOST_ELEMENTS_READ and not tensor.dtype.hasobject
-    }
-    shapes: dict[int, Shape] | None = None if is_entry else {}
-    refused = dict.fromkeys(on_cpu, "it is on the CPU")
-    return survey(model, number, _fold, shapes, refused, stand_ins=stand_ins, tolerant=True)
-
-
-def _fold(node: Node) -> list[Array]:
-    if all(value.size <= _MOST_ELEMENTS_READ for value in node.inputs + node.outputs):
-        return evaluate(node)
-    return [np.zeros(value.shape, value.dtype) for value in node.outputs]
 
 
 @dataclass

@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from tfemu.delegate.placement import Failure
 from tfemu.delegate.survey import Survey
 from tfemu.delegate.targets import Finding, Target
-from tfemu.delegate.targets.node import Node
-from tfemu.delegate.targets.target import Backend
+from tfemu.delegate.targets.evidence import Evidence
+from tfemu.delegate.targets.node import ModelNode
+from tfemu.delegate.targets.target import TargetBackend
+from tfemu.parsers.compiled import compiled_for
 from tfemu.parsers.model import Model
-from tfemu.parsers.sniff import compiled_for
 from tfemu.runtime.fallback.blockers import whole_model_cause
 
 
 @dataclass(frozen=True, eq=False)
-class _Lowerings(Backend):
+class _Lowerings(TargetBackend):
     surveys: Sequence[Survey] = ()
 
-    def refusals(self, node: Node) -> tuple[Finding, ...]:
+    def refusals(self, node: ModelNode) -> tuple[Finding, ...]:
         finding = _finding(self.surveys[node.graph.index], node.index)
         return (finding,) if finding else ()
 
@@ -30,6 +31,7 @@ def own_target(model: Model, surveys: Sequence[Survey]) -> Target:
         description="tfemu's own kernels, with LiteRT for the rest",
         version="Our own kernels",
         verification="each operator was lowered as for a run; the CPU is LiteRT",
+        evidence=Evidence.CONFIRMED,
         backends=(_Lowerings({}, surveys=surveys),),
         held_back=(lambda graph, _: ((node.index, cause) for node in graph.nodes)) if cause else None,
     )

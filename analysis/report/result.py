@@ -25,7 +25,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class OperatorFacts:
+class OperatorSummary:
     """What holds for an operator on every target."""
 
     subgraph: int
@@ -45,7 +45,7 @@ class OperatorFacts:
 class Verdict:
     """One operator on one target."""
 
-    facts: OperatorFacts
+    facts: OperatorSummary
     placement: OperatorPlacement
     layers: tuple[str, ...]
     not_emulated: str | None
@@ -209,14 +209,14 @@ class TargetReport:
 class Report:
     model: str
     subgraph_names: Sequence[str]
-    operators: Sequence[OperatorFacts]
+    operators: Sequence[OperatorSummary]
     targets: Sequence[TargetReport]
     warnings: Sequence[str]
 
     def __repr__(self) -> str:
         return f"<Report of {self.model!r} on {', '.join(target.name for target in self.targets)}>"
 
-    def side_by_side(self) -> Iterator[tuple[OperatorFacts, Sequence[Verdict]]]:
+    def side_by_side(self) -> Iterator[tuple[OperatorSummary, Sequence[Verdict]]]:
         """Yield each operator with its verdict on each target."""
         for position, facts in enumerate(self.operators):
             yield facts, [target.verdicts[position] for target in self.targets]

@@ -12,12 +12,12 @@ from tfemu.analysis.results.findings import Finding
 from tfemu.analysis.results.recognize import Recognizer
 from tfemu.analysis.results.running import Runner
 from tfemu.analysis.summary import model_warnings
+from tfemu.parsers.calls import reachable
 from tfemu.parsers.inputs import Sample
 from tfemu.parsers.inputs.arrays import read_file
 from tfemu.parsers.inputs.ports import Port, find_signature
 from tfemu.parsers.inputs.values import real_values
 from tfemu.parsers.model import Array, Model
-from tfemu.runtime.fallback.blockers import reachable
 
 _MOST_LISTED_VALUES = 4096
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tfemu.delegate.targets.catalog import FAMILIES, builtin_target
-from tfemu.delegate.targets.custom import load_target
+from tfemu.delegate.targets.described.loading import load_target
 from tfemu.delegate.targets.rule import Finding
 from tfemu.delegate.targets.target import Target
 from tfemu.errors import InputError

@@ -1,74 +1,31 @@
 """The built-in targets, and the syntax that names one: `name[@version][:option=value]...`."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from tfemu.delegate.targets.armnn import BACKENDS, VERSIONS, armnn
-from tfemu.delegate.targets.ethos_u import ethos_u55, ethos_u65, ethos_u85
-from tfemu.delegate.targets.gpu import gpu
-from tfemu.delegate.targets.micro import tflite_micro
-from tfemu.delegate.targets.target import PRECISIONS, Target
-from tfemu.delegate.targets.tflite_runtime import tflite_runtime
-from tfemu.delegate.targets.xnnpack import xnnpack
+from tfemu.delegate.arithmetic import REFERENCE
+from tfemu.delegate.targets import armnn, ethos_u, gpu, micro, tflite_runtime, xnnpack
+from tfemu.delegate.targets.family import Family, OptionParser, count
+from tfemu.delegate.targets.target import Target
 from tfemu.errors import InputError
 from tfemu.parsers.names import match
 
-Parser = Callable[[str], Any]
+_PACKAGES = (armnn, xnnpack, gpu, ethos_u, micro, tflite_runtime)
 
-
-@dataclass(frozen=True)
-class Family:
-    """How to build a target. Each option given becomes a keyword argument of `build`."""
-
-    build: Callable[..., Target]
-    options: Mapping[str, Parser] = field(default_factory=dict)
-    versions: tuple[str, ...] = ()
-    """If there is a choice, the releases that `build` takes as `version`."""
-
-
-def _count(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise InputError(f"expected a whole number from 0, not {text!r}")
-    return int(text)
-
-
-def _flag(text: str) -> bool:
-    return match(text, ("true", "false", "1", "0"), "value") in ("true", "1")
-
-
-def _precision(text: str) -> str:
-    return match(text, PRECISIONS, "precision")
-
-
-def _backends(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(match(name, BACKENDS, "backend") for name in re.split("[+,]", text)))
-
-
-# Vela's names for its configurations add the number of MACs, which does not change what is accepted.
-_MAC_COUNT = re.compile(r"(?<=u[568]5)-(32|64|128|256|512|1024|2048)$", re.IGNORECASE)
-_LIMITS = {"max-delegated-partitions": _count, "min-nodes-per-partition": _count}
-
-FAMILIES = {
-    "armnn": Family(
-        armnn,
-        {"backends": _backends, "reduce-fp32-to-fp16": _flag, "disable-tflite-runtime-fallback": _flag},
-        VERSIONS,
-    ),
-    "xnnpack": Family(xnnpack, {"precision": _precision}),
-    "gpu": Family(gpu, {"precision": _precision}),
-    "ethos-u55": Family(ethos_u55),
-    "ethos-u65": Family(ethos_u65),
-    "ethos-u85": Family(ethos_u85),
-    "tflite-micro": Family(tflite_micro),
-    "tflite-runtime": Family(tflite_runtime),
+FAMILIES: dict[str, Family] = {family.name: family for package in _PACKAGES for family in package.FAMILIES}
+ARITHMETICS = {REFERENCE.name: REFERENCE} | {
+    each.name: each for family in FAMILIES.values() for each in family.arithmetics
 }
+
+_LIMITS = {"max-delegated-partitions": count, "min-nodes-per-partition": count}
+_LISTED_VALUES = "|".join(value for family in FAMILIES.values() for value in family.listed_values)
 
 
 def split_targets(text: str) -> list[str]:
-    """Split a list of targets at its commas, except those within Arm NN's list of backends."""
-    parts = re.split(rf",(?!\s*(?:{'|'.join(BACKENDS)})\s*(?:[,:+]|$))", text, flags=re.IGNORECASE)
+    """Split a list of targets at its commas, except those within an option's list of values."""
+    parts = re.split(rf",(?!\s*(?:{_LISTED_VALUES})\s*(?:[,:+]|$))", text, flags=re.IGNORECASE)
     return [part.strip() for part in parts if part.strip()]
 
 
@@ -77,7 +34,7 @@ def builtin_target(spec: str) -> Target:
         raise InputError(f"give one target, not {spec!r}; only a report takes several")
     head, *settings = [part.strip() for part in spec.split(":")]
     typed_name, has_version, version = head.partition("@")
-    name = match(_MAC_COUNT.sub("", typed_name), FAMILIES, "target")
+    name, size = _name_and_size(typed_name)
     family = FAMILIES[name]
 
     arguments: dict[str, Any] = {}
@@ -92,7 +49,17 @@ def builtin_target(spec: str) -> Target:
         name += f":{key}={text}"
 
     limits = {key: arguments.pop(key) for key in list(arguments) if key.replace("_", "-") in _LIMITS}
-    return replace(family.build(**arguments), name=name, **limits)
+    options = arguments | ({"size": size} if size else {})
+    return replace(family.build(**arguments), name=name, family=family.name, options=options, **limits)
+
+
+def _name_and_size(typed: str) -> tuple[str, str | None]:
+    stem, _, size = typed.rpartition("-")
+    if any(size in family.sizes for family in FAMILIES.values()):
+        name = match(stem, FAMILIES, "target")
+        if size in FAMILIES[name].sizes:
+            return name, size
+    return match(typed, FAMILIES, "target"), None
 
 
 def _version(name: str, version: str) -> str:
@@ -104,7 +71,7 @@ def _version(name: str, version: str) -> str:
     return version
 
 
-def _setting(target: str, setting: str, parsers: Mapping[str, Parser]) -> tuple[str, str, Any]:
+def _setting(target: str, setting: str, parsers: Mapping[str, OptionParser]) -> tuple[str, str, Any]:
     """Return the key of a `key=value`, the value's text and the value."""
     typed_key, has_value, text = setting.partition("=")
     key = match(typed_key, parsers, f"{target} option")

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tfemu.delegate.targets.hints import lower_rank_hint
-from tfemu.delegate.targets.node import Node
+from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
     DATA,
     Operand,
@@ -58,10 +58,10 @@ def per_tensor(operand: Operand = DATA) -> Rule:
     return tensor_rule(operand, "number of scales", scale_count, at_most(1), hint)
 
 
-def constant(operand: Operand, is_constant: Callable[[Node, Tensor], bool] | None = None) -> Rule:
+def constant(operand: Operand, is_constant: Callable[[ModelNode, Tensor], bool] | None = None) -> Rule:
     """The operand must be stored in the file, or pass the target's own test of constancy."""
 
-    def measure(node: Node) -> Iterator[str]:
+    def measure(node: ModelNode) -> Iterator[str]:
         for tensor in operand.pick(node):
             if not (tensor.is_constant or (is_constant and is_constant(node, tensor))):
                 yield "computed at run time"
@@ -70,8 +70,8 @@ def constant(operand: Operand, is_constant: Callable[[Node, Tensor], bool] | Non
     return rule(f"{operand.key}-constant", operand.label, "constant", hint)(measure)
 
 
-def run_time(operand: Operand, is_constant: Callable[[Node, Tensor], bool]) -> Rule:
-    def measure(node: Node) -> list[str]:
+def run_time(operand: Operand, is_constant: Callable[[ModelNode, Tensor], bool]) -> Rule:
+    def measure(node: ModelNode) -> list[str]:
         return ["constant" for tensor in operand.pick(node) if is_constant(node, tensor)]
 
     hint = "Swap and transpose the operands, so that the constant comes second."
@@ -105,7 +105,7 @@ def input_count(allowed: Allowed, hint: str) -> Rule:
 def weight_types(pairs: Iterable[str], hint: str) -> Rule:
     """The types of input and weights must be one of `pairs`, such as "float32 x int8"."""
 
-    def measure(node: Node) -> list[str]:
+    def measure(node: ModelNode) -> list[str]:
         return [f"{x.type_name} x {w.type_name}" for x in data_inputs(node)[:1] for w in node.inputs(1)]
 
     return Rule("weight-types", "the types of input and weights", one_of(*pairs), measure, hint)
@@ -117,7 +117,7 @@ def no_masks(*names: str) -> tuple[Rule, ...]:
 
 
 @rule("same-type", "the type of each data input", "the output's", "Cast or quantise in a separate operator.")
-def same_type(node: Node) -> Iterator[str]:
+def same_type(node: ModelNode) -> Iterator[str]:
     for x, y in data_pairs(node):
         if x.type != y.type:
             yield f"{x.type_name} into {y.type_name}"
@@ -129,7 +129,7 @@ def same_type(node: Node) -> Iterator[str]:
     "the output's",
     "Requantise the inputs with QUANTIZE first, as current converters do.",
 )
-def same_quantization(node: Node) -> Iterator[str]:
+def same_quantization(node: ModelNode) -> Iterator[str]:
     for x, y in data_pairs(node):
         before, after = scale_and_zero_point(x), scale_and_zero_point(y)
         if before != after:
@@ -142,7 +142,7 @@ UNIT_BETA = option("beta", one_of(1.0), "Multiply the logits by beta first, and 
 
 
 @rule("slice-axes", "the length of the bounds", "the input's rank", "Slice every axis, with : for the rest.")
-def slices_every_axis(node: Node) -> Iterator[str]:
+def slices_every_axis(node: ModelNode) -> Iterator[str]:
     for x in node.inputs(0):
         for begin in node.inputs(1):
             if begin.size != len(x.shape):

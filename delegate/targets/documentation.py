@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tfemu.delegate.targets.rule import Rule
-from tfemu.delegate.targets.target import Backend, RuleTable, Target
+from tfemu.delegate.targets.target import RuleTable, Target, TargetBackend
 
 
 def describe(target: Target) -> str:
@@ -26,9 +26,10 @@ def _whole_model(target: Target) -> Iterator[str]:
         yield f"`min_nodes_per_partition` is {target.min_nodes_per_partition}."
 
 
-def _backend(backend: Backend, named: bool) -> list[str]:
+def _backend(backend: TargetBackend, named: bool) -> list[str]:
     blocks = [f"### {backend.name}"] if named else []
     blocks += _bullets("Every operator", map(_sentence, backend.common))
+    blocks += _bullets("Warnings for every operator", map(_sentence, backend.common_warnings))
     blocks.append(_table("Rules", backend.operators))
     if warnings := {name: rules for name, rules in backend.warnings.items() if name in backend.operators}:
         blocks.append(_table("Warnings", warnings))

@@ -1,6 +1,6 @@
 """Warnings that hold for any target that computes in float16."""
 
-from tfemu.delegate.targets.node import Node
+from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import data_pairs, input_type
 from tfemu.delegate.targets.rule import Rule, at_most, none_of, rule
 from tfemu.delegate.targets.target import table
@@ -10,12 +10,12 @@ FULL_PRECISION = "Compute in float32, or check this operator with `tfemu compare
 
 # With this many terms, a mean of 32 reaches float16's largest value, 65504.
 @rule("fp16-sum", "the number of terms in a sum", at_most(2048), f"Use MEAN. {FULL_PRECISION}")
-def _terms(node: Node) -> list[int]:
+def _terms(node: ModelNode) -> list[int]:
     return [x.size // y.size for x, y in data_pairs(node) if y.size and x.type_name == "float32"]
 
 
 @rule("fp16-quotient", "the type of a floored quotient", none_of("float32"), FULL_PRECISION)
-def _floored(node: Node) -> list[str]:
+def _floored(node: ModelNode) -> list[str]:
     return [input_type(node)]
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from math import prod
 
-from tfemu.delegate.targets.node import Node
-from tfemu.delegate.targets.operands import COMPARISONS
+from tfemu.delegate.targets.node import ModelNode
 from tfemu.parsers.model import Shape
+from tfemu.parsers.operators import COMPARISONS
 
 _REPLACEMENTS = {
     name: hint
@@ -45,7 +45,7 @@ _REPLACEMENTS = {
 }
 
 
-def replacement_hint(node: Node) -> str:
+def replacement_hint(node: ModelNode) -> str:
     if node.name in _REPLACEMENTS:
         return _REPLACEMENTS[node.name]
     if node.operator.code == "CUSTOM":
@@ -53,7 +53,7 @@ def replacement_hint(node: Node) -> str:
     return "Rewrite it with the target's operators, or move it to an end of the model."
 
 
-def lower_rank_hint(node: Node, fits: Callable[[int], bool]) -> str | None:
+def lower_rank_hint(node: ModelNode, fits: Callable[[int], bool]) -> str | None:
     """For a transpose or a reshape next to one, as in a channel shuffle, give the same move in fewer axes."""
     neighbours = [node.writer(0), *node.readers()] if node.name == "RESHAPE" else []
     for transpose in filter(None, [node, *neighbours]):

@@ -5,24 +5,30 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from tfemu.delegate.partitioning import predecessors
+from tfemu.parsers.calls import reachable
 from tfemu.parsers.constants import constant_array
 from tfemu.parsers.model import ABSENT, Model, Operator, Subgraph, Tensor
 
 
-class Graph:
+class ModelGraph:
     """A subgraph as nodes, with who writes and who reads each tensor."""
 
     def __init__(self, model: Model, index: int) -> None:
         self.model = model
         self.index = index
         self.subgraph: Subgraph = model.subgraphs[index]
-        self.nodes = [Node(self, *numbered) for numbered in enumerate(self.subgraph.operators)]
+        self.nodes = [ModelNode(self, *numbered) for numbered in enumerate(self.subgraph.operators)]
         self.writers = {tensor: node for node in self.nodes for tensor in node.operator.outputs}
         self.edge_tensors = frozenset((*self.subgraph.inputs, *self.subgraph.outputs))
-        self.readers: dict[int, list[Node]] = {}
+        self.readers: dict[int, list[ModelNode]] = {}
         for node in self.nodes:
             for tensor in dict.fromkeys(node.operator.inputs):
                 self.readers.setdefault(tensor, []).append(node)
+
+    @cached_property
+    def waits_for(self) -> list[tuple[int, ...]]:
+        return predecessors(self.subgraph)
 
     @cached_property
     def known_early(self) -> frozenset[int]:
@@ -37,15 +43,9 @@ class Graph:
     @cached_property
     def reachable_subgraphs(self) -> frozenset[int]:
         """The main subgraph, and those that its control flow can reach."""
-        called, indices = [0], range(len(self.model.subgraphs))
-        for index in called:
-            for operator in self.model.subgraphs[index].operators:
-                callees = {getattr(operator.options, key, 0) for key in _CALLEE_OPTIONS}
-                called += [each for each in callees if each not in called and each in indices]
-        return frozenset(called)
+        return frozenset(reachable(self.model, [0]))
 
 
-_CALLEE_OPTIONS = [f"{role}_subgraph_index" for role in ("cond", "body", "then", "else", "init")]
 _FOLDED = frozenset(
     {
         "BROADCAST_ARGS",
@@ -62,10 +62,10 @@ _FOLDED = frozenset(
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class ModelNode:
     """An operator in its graph. An operand that it lacks reads as nothing, never as an error."""
 
-    graph: Graph
+    graph: ModelGraph
     index: int
     operator: Operator
 
@@ -96,18 +96,18 @@ class Node:
         """Return an option by its name in the schema. TFLite zeroes those of a missing table."""
         return getattr(self.operator.options, name, default)
 
-    def writer(self, position: int) -> "Node | None":
+    def writer(self, position: int) -> "ModelNode | None":
         indices = self.input_indices(position)
         return self.graph.writers.get(indices[0]) if indices else None
 
-    def writer_of(self, tensor: Tensor) -> "Node | None":
+    def writer_of(self, tensor: Tensor) -> "ModelNode | None":
         """Return the operator that computes one of this one's inputs."""
         tensors = self.graph.subgraph.tensors
         return next(
             (self.graph.writers.get(at) for at in self.input_indices() if tensors[at] is tensor), None
         )
 
-    def readers(self) -> "list[Node]":
+    def readers(self) -> "list[ModelNode]":
         return [node for tensor in self.operator.outputs for node in self.graph.readers.get(tensor, [])]
 
     def _tensors(self, indices: Iterable[int]) -> list[Tensor]:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from tfemu.delegate.targets.node import Node
+from tfemu.delegate.targets.node import ModelNode
 from tfemu.parsers.names import listed
 
-Measure: TypeAlias = Callable[[Node], Iterable[Any]]
+Measure: TypeAlias = Callable[[ModelNode], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Rule:
     hint: str
     effect: str = ""
     """What goes wrong otherwise, where that is something other than a refusal."""
-    advice: Callable[[Node], str | None] | None = None
+    advice: Callable[[ModelNode], str | None] | None = None
     """Gives a hint for one operator in particular, where it has a better one than `hint`."""
 
     @property
@@ -50,7 +50,7 @@ class Rule:
         demand = f"{self.subject} must be {self.allowed.text}"
         return f"{demand}, or {self.effect}" if self.effect else demand
 
-    def check(self, node: Node) -> Finding | None:
+    def check(self, node: ModelNode) -> Finding | None:
         offending = [value for value in self.measure(node) if not self.allowed.test(value)]
         if not offending:
             return None
@@ -63,7 +63,7 @@ class Rule:
         hint = (self.advice and self.advice(node)) or self.hint
         return Finding(self.name, message, actual, self.allowed.text, hint)
 
-    def when(self, condition: str, applies: Callable[[Node], object]) -> "Rule":
+    def when(self, condition: str, applies: Callable[[ModelNode], object]) -> "Rule":
         """Return this rule for those operators only that meet a condition."""
         return replace(
             self,
@@ -85,7 +85,7 @@ def rule(name: str, subject: str, allowed: Allowed | str, hint: str) -> Callable
     return lambda measure: Rule(name, subject, values, measure, hint)
 
 
-def findings(rules: Iterable[Rule], node: Node) -> tuple[Finding, ...]:
+def findings(rules: Iterable[Rule], node: ModelNode) -> tuple[Finding, ...]:
     return tuple(finding for each in rules if (finding := each.check(node)))
 
 

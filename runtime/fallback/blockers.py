@@ -1,16 +1,16 @@
 """What stops a model from running, found before any of it is prepared."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from tfemu.delegate.lowering.registry import lowerings
 from tfemu.delegate.lowering.walk import describe
 from tfemu.errors import MissingDependency, Unsupported
-from tfemu.parsers.calls import called_subgraphs
+from tfemu.parsers.calls import called_subgraphs, reachable
+from tfemu.parsers.compiled import compiled_for
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.extract import extract
 from tfemu.parsers.model import ABSENT, Model, Operator, Subgraph
-from tfemu.parsers.sniff import compiled_for
 from tfemu.parsers.writer import write_model
 from tfemu.runtime.fallback.foreign import Rejected, on_trial
 from tfemu.runtime.fallback.litert import Kernels, open_litert, runtime
@@ -21,18 +21,6 @@ CONTROL_FLOW = frozenset({"WHILE", "IF", "CALL_ONCE", "STABLEHLO_COMPOSITE"})
 HANDLE_TYPES = (TensorType.RESOURCE, TensorType.VARIANT)
 _UNKNOWN_TO_LITERT = ("Didn't find op for builtin", "builtin_code out of range", "unresolved custom op")
 _OPERATORS_NAMED = 40
-
-
-def reachable(model: Model, starts: Iterable[int], follows: Callable[[Operator], bool] = bool) -> list[int]:
-    """Return the subgraphs, and those that they call through the operators that `follows` admits."""
-    found = list(dict.fromkeys(starts))
-    seen = set(found)
-    for number in found:  # The list grows as callees are found.
-        operators = filter(follows, model.subgraphs[number].operators)
-        callees = {callee for operator in operators for callee in called_subgraphs(operator)} - seen
-        seen |= callees
-        found += sorted(callees)
-    return found
 
 
 def handle_type(subgraph: Subgraph, operator: Operator) -> str | None:

@@ -3,7 +3,7 @@ import pytest
 
 from tests.operators.cases import Case, In, Out, each_case
 from tests.support.oracle import TRANSCENDENTAL, assert_same, run_litert, run_tfemu
-from tfemu.delegate.variants.catalog import BY_NAME
+from tfemu.delegate.targets.catalog import ARITHMETICS
 from tfemu.errors import ModelError
 from tfemu.parsers.options import L2NormOptions, LocalResponseNormalizationOptions
 from tfemu.runtime.fallback.litert import Kernels
@@ -54,5 +54,5 @@ def test_quantized_output_scale_is_fixed():
 def test_a_device_has_the_symmetric_response_window():
     options = LocalResponseNormalizationOptions(radius=2, bias=1, alpha=0.3, beta=0.5)
     content, runs = Case("LOCAL_RESPONSE_NORMALIZATION", [In((1, 2, 2, 9))], Out(), options).build()
-    results = run_tfemu(content, *runs, arithmetic=BY_NAME["armnn"])
+    results = run_tfemu(content, *runs, arithmetic=ARITHMETICS["armnn"])
     assert_same(results, run_litert(content, *runs, kernels=Kernels.OPTIMIZED), TRANSCENDENTAL)

@@ -9,8 +9,8 @@ import pytest
 from tests.parsers.samples import dense_model, with_zip
 from tests.support.models import ModelBuilder
 from tfemu.errors import ModelError
+from tfemu.parsers.compiled import compiled_for
 from tfemu.parsers.reader import read_model
-from tfemu.parsers.sniff import compiled_for
 from tfemu.parsers.writer import write_model
 
 

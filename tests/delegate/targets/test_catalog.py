@@ -7,7 +7,7 @@ from scripts import target_rules
 from tests.delegate.targets.agreement import all_probes
 from tfemu.delegate.placement import assess
 from tfemu.delegate.targets import TARGET_NAMES, find_target
-from tfemu.delegate.targets.target import ARITHMETICS
+from tfemu.delegate.targets.catalog import ARITHMETICS
 from tfemu.errors import InputError
 from tfemu.parsers.enums import BuiltinOperator
 from tfemu.parsers.model import Model
@@ -33,7 +33,8 @@ SPECS = [*TARGET_NAMES, "armnn@23.08:backends=CpuAcc+CpuRef", "armnn@20.08"]
 def test_a_spec_gives_a_target_whose_name_finds_it_again(spec, expected):
     target = find_target(spec)
     for found in (target, find_target(target), find_target(target.name)):
-        assert {key: getattr(found, key) for key in expected} == expected
+        fields = vars(found) | {"arithmetic": found.arithmetic.name}
+        assert {key: fields[key] for key in expected} == expected
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_a_mistake_in_a_spec_is_explained(spec, message):
 @pytest.mark.parametrize("spec", SPECS)
 def test_tables_are_spelled_right_and_every_rule_has_a_hint(spec):
     target = find_target(spec)
-    assert target.arithmetic in ARITHMETICS
+    assert target.arithmetic.name in ARITHMETICS
     for backend in target.backends:
         capitals = {name for name in (*backend.operators, *backend.warnings) if name.isupper()}
         assert capitals - set(BuiltinOperator.__members__) <= {"CIRCULAR_BUFFER", "TFLM_DECODE"}

@@ -99,7 +99,7 @@ def test_extending_keeps_the_base_and_changes_only_what_is_said(load):
         [custom."My.Op"]
         """
     )
-    assert (target.name, target.arithmetic, target.rounding) == ("my-npu", "ethos-u", "single")
+    assert (target.name, target.arithmetic.name, target.rounding) == ("my-npu", "ethos-u", "single")
     assert target.verification.startswith("described in")
     refused = assess(weighted("CONV_2D", "float32").model, target).operators[0].failed
     assert refused[0].rule == "data-type"

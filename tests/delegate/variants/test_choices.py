@@ -14,8 +14,8 @@ from tests.operators.codes import fed
 from tests.operators.contractions import HYBRID_PER_CHANNEL, INT8
 from tests.runtime import models
 from tests.support.oracle import run_tfemu
-from tfemu.delegate.targets.target import ARITHMETICS, ROUNDINGS
-from tfemu.delegate.variants.catalog import BY_NAME
+from tfemu.delegate.targets.catalog import ARITHMETICS
+from tfemu.delegate.targets.target import ROUNDINGS
 from tfemu.errors import InputError
 from tfemu.parsers import options
 
@@ -47,8 +47,9 @@ def toml_target(folder, text):
     return path
 
 
-def test_every_name_that_a_target_may_give_is_an_arithmetic():
-    assert set(ARITHMETICS) == set(BY_NAME)
+def test_the_arithmetics_of_schema_1_keep_their_names():
+    released = "reference tflite-runtime xnnpack tflite-micro armnn armnn-23.08 armnn-20.08 gpu ethos-u"
+    assert set(released.split()) <= set(ARITHMETICS)
 
 
 @both_backends

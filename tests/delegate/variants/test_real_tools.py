@@ -14,7 +14,7 @@ from tests.operators.cases import Case, Const, In, Out, ints
 from tests.operators.codes import fed
 from tests.operators.contractions import HYBRID, HYBRID_PER_CHANNEL
 from tfemu.delegate.placement import assess
-from tfemu.delegate.variants.catalog import arithmetic_for
+from tfemu.delegate.targets.precision import arithmetic_for
 from tfemu.parsers import options
 from tfemu.parsers.enums import ActivationFunctionType as Activation
 from tfemu.parsers.reader import read_model

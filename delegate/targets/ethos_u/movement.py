@@ -6,8 +6,8 @@ from itertools import combinations
 from math import prod
 
 from tfemu.delegate.targets.checks import tensor_rule
-from tfemu.delegate.targets.ethos_u_limits import DOUBLINGS, SPLIT_IT
-from tfemu.delegate.targets.node import Node
+from tfemu.delegate.targets.ethos_u.limits import DOUBLINGS, SPLIT_IT
+from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
     INPUT,
     data_pairs,
@@ -18,7 +18,7 @@ from tfemu.delegate.targets.rule import Allowed, Rule, at_most, rule
 
 
 @rule("slice-strides", "the strides", "positive, and 1 outside height and width", "Slice with a step of 1.")
-def slice_strides(node: Node) -> Iterator[list[int]]:
+def slice_strides(node: ModelNode) -> Iterator[list[int]]:
     steps = node.values(3)
     for x in node.inputs(0):
         rest = [1] * (len(x.shape) - len(steps))
@@ -33,10 +33,10 @@ def slice_strides(node: Node) -> Iterator[list[int]]:
     "one end of SPACE_TO_BATCH_ND, a convolution and BATCH_TO_SPACE_ND, which Vela merges",
     "Reconvert with fixed sizes, to get one dilated convolution.",
 )
-def round_a_convolution(node: Node) -> Iterator[str]:
+def round_a_convolution(node: ModelNode) -> Iterator[str]:
     forward = node.name == "SPACE_TO_BATCH_ND"
     chain: list[str] = []
-    current: Node | None = node
+    current: ModelNode | None = node
     while current and len(chain) < 3:
         if current.name not in ("RESHAPE", "EXPAND_DIMS", "SQUEEZE"):
             chain.append(current.name.removeprefix("DEPTHWISE_"))
@@ -52,7 +52,7 @@ arg_max_depth = tensor_rule(INPUT, "depth", lambda x: nhwc(x)[3], at_most(127), 
 
 
 @rule("arg-max-axis", "the axis", "the last", "Transpose the axis to the end first.")
-def arg_max_axis(node: Node) -> list[int]:
+def arg_max_axis(node: ModelNode) -> list[int]:
     return [axis for x in node.inputs(0) for axis in node.values(1) if axis not in (-1, len(x.shape) - 1)]
 
 
@@ -62,7 +62,7 @@ def arg_max_axis(node: Node) -> list[int]:
     "a swap of the width and a neighbour",
     "Transpose in int8.",
 )
-def int32_permutation(node: Node) -> Iterator[list[int]]:
+def int32_permutation(node: ModelNode) -> Iterator[list[int]]:
     order = node.values(1)
     extra = 4 - len(order)
     padded = [*range(extra), *(axis + extra for axis in order)]
@@ -73,7 +73,7 @@ def int32_permutation(node: Node) -> Iterator[list[int]]:
 
 
 @rule("transposed-volume", "with a batch, the product of all axes but any two", at_most(1 << 16), SPLIT_IT)
-def transposed_volume(node: Node) -> Iterator[int]:
+def transposed_volume(node: ModelNode) -> Iterator[int]:
     order = node.values(1)
     for x in node.inputs(0):
         only_last_three = prod(x.shape[:-3]) == 1 and order[:-3] == list(range(len(order) - 3))
@@ -84,24 +84,24 @@ def transposed_volume(node: Node) -> Iterator[int]:
 
 
 @rule("gather-axis", "the axis", "equal to batch_dims", "Transpose the axis to the front first.")
-def gather_axis(node: Node) -> Iterator[str]:
+def gather_axis(node: ModelNode) -> Iterator[str]:
     for x in node.inputs(0):
         if node.option("axis") % max(len(x.shape), 1) != node.option("batch_dims"):
             yield f"{node.option('axis')} with batch_dims {node.option('batch_dims')}"
 
 
 @rule("scatter-indices", "the indices", "distinct, and into one axis", "Flatten the tensor first.")
-def scatter_indices(node: Node) -> Iterator[str]:
+def scatter_indices(node: ModelNode) -> Iterator[str]:
     if len(set(node.values(0))) < len(node.values(0)):
         yield "repeated"
     yield from (f"into {nhwc(x)[3]} axes" for x in node.inputs(0) if nhwc(x)[3] != 1)
 
 
-def resizes(node: Node) -> bool:
+def resizes(node: ModelNode) -> bool:
     return any(x.shape != y.shape for x, y in data_pairs(node))
 
 
-def _upscales(node: Node) -> list[Fraction]:
+def _upscales(node: ModelNode) -> list[Fraction]:
     """Return the factors for height and width; none from a single pixel, which is only a copy."""
     for x, y in data_pairs(node):
         if nhwc(x)[1:3] != (1, 1):
@@ -117,7 +117,7 @@ def _upscales(node: Node) -> list[Fraction]:
     "equal, and 1, 2, 4 or 8 (only 2 if bilinear with half-pixel centres)",
     DOUBLINGS,
 )
-def small_upscale(node: Node) -> Iterator[str]:
+def small_upscale(node: ModelNode) -> Iterator[str]:
     factors = _upscales(node)
     half_pixel = node.name == "RESIZE_BILINEAR" and node.option("half_pixel_centers")
     # An axis that is and stays one pixel long does not count.
@@ -130,7 +130,7 @@ def small_upscale(node: Node) -> Iterator[str]:
 
 
 @rule("upscale", "each scale factor", "at most 2048, or 1024 with half-pixel centres", DOUBLINGS)
-def bounded_upscale(node: Node) -> list[Fraction]:
+def bounded_upscale(node: ModelNode) -> list[Fraction]:
     nearest = node.name == "RESIZE_NEAREST_NEIGHBOR"
     half_pixel = node.option("half_pixel_centers") or (nearest and not node.option("align_corners"))
     return [factor for factor in _upscales(node) if int(factor) > (1024 if half_pixel else 2048)]

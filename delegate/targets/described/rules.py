@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from tfemu.delegate.targets import checks
-from tfemu.delegate.targets.node import Node
+from tfemu.delegate.targets.described.section import Section
+from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
     DATA,
     TENSORS,
@@ -16,7 +17,6 @@ from tfemu.delegate.targets.operands import (
     strides,
 )
 from tfemu.delegate.targets.rule import Allowed, Measure, Rule, at_least, at_most, between, one_of
-from tfemu.delegate.targets.section import Section
 from tfemu.parsers import options
 from tfemu.parsers.enums import ActivationFunctionType, MirrorPadMode, Padding, TensorType
 from tfemu.parsers.model import Tensor
@@ -67,7 +67,7 @@ def _size(aspect: str, measure: Callable[[Tensor], int]) -> Reader:
 
 
 def _window(aspect: str, measure: Measure) -> Reader:
-    def of_windows(node: Node) -> Any:
+    def of_windows(node: ModelNode) -> Any:
         return measure(node) if node.name in _WINDOWED else ()
 
     hint = f"Stack operators with a smaller {aspect}."
@@ -89,7 +89,7 @@ def _constant_inputs(section: Section, key: str) -> Iterator[Rule]:
         yield checks.constant(Operand(f"input-{position}", f"input {position}", _pick(position)))
 
 
-def _pick(position: int) -> Callable[[Node], list[Tensor]]:
+def _pick(position: int) -> Callable[[ModelNode], list[Tensor]]:
     return lambda node: node.inputs(position)
 
 
@@ -119,7 +119,7 @@ def _option_names(operator: str | None) -> list[str]:
 
 
 def _option_value(name: str, everywhere: bool) -> Measure:
-    def measure(node: Node) -> list[Any]:
+    def measure(node: ModelNode) -> list[Any]:
         if not (everywhere or hasattr(node.operator.options, name)):
             return []
         value = node.option(name)

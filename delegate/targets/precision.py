@@ -2,21 +2,11 @@
 
 from dataclasses import replace
 
-from tfemu.delegate.arithmetic import REFERENCE, Arithmetic, Derivation, Half, Operation
+from tfemu.delegate.arithmetic import REFERENCE, Arithmetic, Derivation, Half
 from tfemu.delegate.quantization import Rounding
-from tfemu.delegate.targets import Target
-from tfemu.delegate.targets.target import PRECISIONS
-from tfemu.delegate.variants.armnn import ARMNN, ARMNN_20_08, ARMNN_23_08
-from tfemu.delegate.variants.gpu import GPU
-from tfemu.delegate.variants.tflite import ETHOS_U, MICRO, TFLITE_RUNTIME
-from tfemu.delegate.variants.xnnpack import XNNPACK
+from tfemu.delegate.targets.target import PRECISIONS, Target
 from tfemu.errors import InputError
 from tfemu.parsers.names import match
-
-BY_NAME = {
-    each.name: each
-    for each in (REFERENCE, TFLITE_RUNTIME, XNNPACK, MICRO, ARMNN, ARMNN_23_08, ARMNN_20_08, GPU, ETHOS_U)
-}
 
 # For each option: the field that it sets, and the words for false and true.
 _HALF_OPTIONS = {
@@ -26,9 +16,13 @@ _HALF_OPTIONS = {
 _HALF_NOTE = "float16 is approximated by rounding what operators read and write"
 
 
-def arithmetic_for(target: Target | None, precision: str | None = None) -> Arithmetic:
+def arithmetic_for(
+    target: Target | None, precision: str | None = None, backend: str | None = None
+) -> Arithmetic:
     """Return how the target computes. A precision, `fp32` or `fp16[:option=value]...`, overrides its own."""
-    arithmetic = BY_NAME[target.arithmetic] if target else REFERENCE
+    arithmetic = target.arithmetic if target else REFERENCE
+    if target and (found := target.backend_named(backend)):
+        arithmetic = found.arithmetic or arithmetic
     if target and target.rounding:
         arithmetic = _with_rounding(arithmetic, Rounding(target.rounding))
     if precision is None:
@@ -37,17 +31,6 @@ def arithmetic_for(target: Target | None, precision: str | None = None) -> Arith
     if half is None:
         return arithmetic
     return replace(arithmetic, half=half, verification=f"{arithmetic.verification}; {_HALF_NOTE}")
-
-
-def on_backend(arithmetic: Arithmetic, backend: str | None) -> Arithmetic:
-    """Arm NN's arithmetic is CpuRef's. Its other backends run Compute Library, of which there is no model."""
-    if backend in (None, "CpuRef") or not arithmetic.name.startswith("armnn"):
-        return arithmetic
-    return replace(arithmetic, name=str(backend), tailor=_no_model)
-
-
-def _no_model(arithmetic: Arithmetic, operation: Operation) -> None:
-    return None
 
 
 def _with_rounding(arithmetic: Arithmetic, rounding: Rounding) -> Arithmetic:

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tfemu.delegate.targets.catalog import builtin_target
-from tfemu.delegate.targets.custom_rules import read_rules
+from tfemu.delegate.targets.catalog import ARITHMETICS, builtin_target
+from tfemu.delegate.targets.described.rules import read_rules
+from tfemu.delegate.targets.described.section import Section
 from tfemu.delegate.targets.dynamic import static_outputs
+from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.rule import Rule
-from tfemu.delegate.targets.section import Section
-from tfemu.delegate.targets.target import ARITHMETICS, PRECISIONS, ROUNDINGS, Backend, Target
+from tfemu.delegate.targets.target import PRECISIONS, ROUNDINGS, Target, TargetBackend
 from tfemu.errors import InputError
 from tfemu.parsers.enums import BuiltinOperator
 from tfemu.parsers.names import match
@@ -25,7 +26,7 @@ _SETTINGS: dict[str, Callable[[Section, str], Any]] = {
     "fallback": Section.flag,
     "max_delegated_partitions": Section.count,
     "min_nodes_per_partition": Section.count,
-    "arithmetic": lambda section, key: section.choice(key, ARITHMETICS),
+    "arithmetic": lambda section, key: ARITHMETICS[section.choice(key, tuple(ARITHMETICS))],
     "rounding": lambda section, key: section.choice(key, ROUNDINGS),
     "precision": lambda section, key: section.choice(key, PRECISIONS),
 }
@@ -63,7 +64,11 @@ def _base(top: Section, path: Path) -> Target:
     """Return the target to start from, already labelled as this file's."""
     if "extends" not in top:
         return Target(
-            path.stem, "A target from a file", "unversioned", f"described in {path.name}", (Backend({}),)
+            path.stem,
+            "A target from a file",
+            "unversioned",
+            f"described in {path.name}",
+            (TargetBackend({}),),
         )
     spec = top.text("extends")
     with top.blame("extends"):
@@ -71,6 +76,8 @@ def _base(top: Section, path: Path) -> Target:
     return replace(
         base,
         name=path.stem,
+        family=None,
+        evidence=Evidence.DESCRIBED,
         description=f"A target from a file, based on {base.name}",
         verification=f"described in {path.name}, on top of {base.name}",
     )
@@ -84,7 +91,7 @@ def _dynamic_tensors(base: Target, allowed: bool) -> dict[str, tuple[Rule, ...]]
     return {"subgraph_rules": others(base.subgraph_rules) + added, "model_rules": others(base.model_rules)}
 
 
-def _edit(backend: Backend, top: Section) -> Backend:
+def _edit(backend: TargetBackend, top: Section) -> TargetBackend:
     operators = dict(backend.operators)
     for name in _listed(top, "add", backend):
         operators.setdefault(name, ())
@@ -95,10 +102,16 @@ def _edit(backend: Backend, top: Section) -> Backend:
         operators.pop(name, None)
 
     common, replaces = read_rules(top.section("all"), None)
-    return replace(backend, operators=operators, common=common if replaces else (*backend.common, *common))
+    return replace(
+        backend,
+        operators=operators,
+        common=common if replaces else (*backend.common, *common),
+        arithmetic=None if "arithmetic" in top else backend.arithmetic,
+        evidence=None,
+    )
 
 
-def _listed(top: Section, key: str, backend: Backend) -> list[str]:
+def _listed(top: Section, key: str, backend: TargetBackend) -> list[str]:
     return top.choices(key, [*BuiltinOperator.__members__, *backend.operators]) if key in top else []
 
 

@@ -1,22 +1,13 @@
 """Arm's Ethos-U NPUs, as the Vela compiler maps operators to them."""
 
-from dataclasses import replace
-
 from tfemu.delegate.targets import checks
-from tfemu.delegate.targets import ethos_u_limits as limits
-from tfemu.delegate.targets import ethos_u_movement as movement
 from tfemu.delegate.targets.checks import constant, per_tensor, types
-from tfemu.delegate.targets.ethos_u_limits import FEATURE_MAPS
-from tfemu.delegate.targets.operands import (
-    BIAS,
-    COMPARISONS,
-    INPUT,
-    PARAMETERS,
-    WEIGHTS,
-    input_at,
-)
+from tfemu.delegate.targets.ethos_u import limits, movement
+from tfemu.delegate.targets.ethos_u.limits import FEATURE_MAPS
+from tfemu.delegate.targets.operands import BIAS, INPUT, PARAMETERS, WEIGHTS, input_at
 from tfemu.delegate.targets.rule import Rule, none_of
-from tfemu.delegate.targets.target import Backend, Target, table
+from tfemu.delegate.targets.target import table
+from tfemu.parsers.operators import COMPARISONS
 
 _WEIGHTED = "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED"
 _RESIZES = "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"
@@ -112,7 +103,7 @@ def _failing(*rules: Rule) -> tuple[Rule, ...]:
     return tuple(each.causing("Vela stops with an error") for each in rules)
 
 
-_REJECTED_FILES = _failing(
+REJECTED_FILES = _failing(
     types("int8 uint8", INPUT).on("HARD_SWISH ARG_MAX"),
     types("int8 int16", INPUT).on(_LSTM),
     limits.consistent_shapes,
@@ -123,11 +114,11 @@ _REJECTED_FILES = _failing(
         _WEIGHTED
     ),
 )
-_U55_REJECTED_FILES = (*_REJECTED_FILES, *_failing(limits.no_bool_at_the_edge))
-_U55_LATE_ERRORS = _failing(
+U55_REJECTED_FILES = (*REJECTED_FILES, *_failing(limits.no_bool_at_the_edge))
+U55_LATE_ERRORS = _failing(
     constant(WEIGHTS).on("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV"), constant(PARAMETERS).on("TILE")
 )
-_U85_LATE_ERRORS = _failing(
+U85_LATE_ERRORS = _failing(
     constant(WEIGHTS).on("TRANSPOSE_CONV"),
     constant(PARAMETERS).on("TILE"),
     types("int8 uint8 int16 int32 bool", INPUT).on(
@@ -139,31 +130,3 @@ _U85_LATE_ERRORS = _failing(
     .on("RESIZE_NEAREST_NEIGHBOR"),
     types("int8 int16 int32 bool", INPUT).on("SELECT SELECT_V2"),
 )
-
-
-def ethos_u55() -> Target:
-    return Target(
-        name="ethos-u55",
-        description="Arm's Ethos-U55 NPU",
-        version="Vela 5.2.0",
-        verification="checked against the real compiler; its partitions are predicted by TFLite's algorithm",
-        backends=(Backend(U55_OPERATORS),),
-        model_rules=_U55_REJECTED_FILES,
-        prepare_rules=_U55_LATE_ERRORS,
-        arithmetic="ethos-u",
-    )
-
-
-def ethos_u65() -> Target:
-    return replace(ethos_u55(), name="ethos-u65", description="Arm's Ethos-U65 NPU")
-
-
-def ethos_u85() -> Target:
-    return replace(
-        ethos_u55(),
-        name="ethos-u85",
-        description="Arm's Ethos-U85 NPU",
-        backends=(Backend(U85_OPERATORS),),
-        model_rules=_REJECTED_FILES,
-        prepare_rules=_U85_LATE_ERRORS,
-    )

@@ -9,25 +9,25 @@ from tfemu.delegate.graph import Value
 from tfemu.delegate.layers.elementwise import BinaryOp
 from tfemu.delegate.lowering.builder import Builder
 from tfemu.delegate.lowering.half import stored
-from tfemu.delegate.variants import real
+from tfemu.delegate.targets import on_reals
 
 
 def _lower_floor_mod(graph: Builder, a: Value, b: Value) -> Value:
-    whole = graph.binary(BinaryOp.MUL, real.lower_floor_div(graph, a, b), b)
+    whole = graph.binary(BinaryOp.MUL, on_reals.lower_floor_div(graph, a, b), b)
     return graph.binary(BinaryOp.SUB, a, stored(graph, whole))
 
 
-_FLOORED = {"FLOOR_DIV": real.lower_floor_div, "FLOOR_MOD": _lower_floor_mod}
+_FLOORED = {"FLOOR_DIV": on_reals.lower_floor_div, "FLOOR_MOD": _lower_floor_mod}
 
 
 def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     if operation.name == "SUM" and arithmetic.half:
         # This one kernel clamps its result. The others overflow to infinity.
         arithmetic = replace(arithmetic, half=replace(arithmetic.half, saturates=True))
-    if real.computes_on_reals(operation):
-        return replace(arithmetic, lowering=real.lower_on_reals)
+    if on_reals.computes_on_reals(operation):
+        return replace(arithmetic, lowering=on_reals.lower_on_reals)
     if operation.is_quantized:
-        return arithmetic if operation.name in real.MOVES_CODES else None
+        return arithmetic if operation.name in on_reals.MOVES_CODES else None
     if operation.has(np.float32):
         return replace(arithmetic, lowering=_FLOORED.get(operation.name))
     return arithmetic

@@ -25,7 +25,7 @@ from tfemu.delegate.lowering.reduction import drop_axes, reduced_axes, term_coun
 from tfemu.delegate.lowering.resize import blend, output_size, spans
 from tfemu.delegate.lowering.tables import c_function, centered_codes, look_up, real_values
 from tfemu.delegate.quantization import Rounding
-from tfemu.delegate.variants.real import MOVES_CODES
+from tfemu.delegate.targets.on_reals import MOVES_CODES
 from tfemu.parsers.model import Array
 from tfemu.parsers.options import AddOptions, LeakyReluOptions, ResizeBilinearOptions, SubOptions
 

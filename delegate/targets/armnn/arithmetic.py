@@ -19,7 +19,7 @@ from tfemu.delegate.lowering.registry import Lowered, lowerings
 from tfemu.delegate.lowering.resize import blend, float_taps, output_size
 from tfemu.delegate.lowering.tables import c_function, c_logistic, look_up, real_values
 from tfemu.delegate.quantization import round_half_away
-from tfemu.delegate.variants import real
+from tfemu.delegate.targets import on_reals
 from tfemu.parsers.enums import ActivationFunctionType, Padding
 from tfemu.parsers.model import Array
 from tfemu.parsers.options import (
@@ -42,17 +42,19 @@ _FUNCTIONS: dict[str, Callable[[Array], Array]] = {
 
 
 def _lower_quantized(graph: Builder, *operands: Value | None, lower: Callable[..., Lowered] | None) -> Value:
-    result = real.lower_on_reals(graph, *operands, lower=lower)
+    result = on_reals.lower_on_reals(graph, *operands, lower=lower)
     # A sum in another order would flip the odd code, and the layers after it would amplify that.
     fix_order_of_sums(graph, channels_first=graph.operator.name != "TRANSPOSE_CONV")
     if not _has_fused_tanh(graph) or result.dtype == np.float32:
         return _apply_fused_tanh(graph, result)
     result.tensor = graph.output
-    return real.quantize(graph, _apply_fused_tanh(graph, lower_dequantize(graph, result)))
+    return on_reals.quantize(graph, _apply_fused_tanh(graph, lower_dequantize(graph, result)))
 
 
 def _lower_float(graph: Builder, *operands: Value | None) -> Value:
-    return _apply_fused_tanh(graph, real.only(lowerings()[graph.operator.name].function(graph, *operands)))
+    return _apply_fused_tanh(
+        graph, on_reals.only(lowerings()[graph.operator.name].function(graph, *operands))
+    )
 
 
 def _has_fused_tanh(graph: Builder) -> bool:
@@ -99,7 +101,7 @@ def _lower_truncating_div(graph: Builder, a: Value, b: Value) -> Value:
     return graph.binary(BinaryOp.DIV, a, b)
 
 
-_FUSES_ACTIVATIONS = real.names(
+_FUSES_ACTIVATIONS = on_reals.names(
     "ADD SUB MUL DIV CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED AVERAGE_POOL_2D MAX_POOL_2D CONCATENATION"
 )
 
@@ -137,17 +139,17 @@ def _tailor_23_08(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | 
         return _tailor(arithmetic, operation)
     if operation.has(np.int32):
         return replace(arithmetic, lowering=_lower_truncating_div, caution=_TRUNCATES)
-    return replace(arithmetic, lowering=real.lower_floor_div) if operation.has(np.float32) else None
+    return replace(arithmetic, lowering=on_reals.lower_floor_div) if operation.has(np.float32) else None
 
 
 def _tailor(arithmetic: Arithmetic, operation: Operation, has_half_pixel: bool = True) -> Arithmetic | None:
     name, resize = operation.name, partial(_lower_resize_bilinear, has_half_pixel=has_half_pixel)
-    if real.computes_on_reals(operation):
+    if on_reals.computes_on_reals(operation):
         own: dict[str, Callable[..., Lowered]] = {"RESIZE_BILINEAR": resize, "SOFTMAX": _lower_softmax}
         lowering = _lower_table if name in _FUNCTIONS else partial(_lower_quantized, lower=own.get(name))
         return replace(arithmetic, lowering=lowering)
     if operation.is_quantized:
-        return arithmetic if name in real.MOVES_CODES else None
+        return arithmetic if name in on_reals.MOVES_CODES else None
     if name == "RESIZE_BILINEAR" and operation.has(np.float32):
         return replace(arithmetic, lowering=resize)
     return replace(arithmetic, lowering=_lower_float) if name in _FUSES_ACTIVATIONS else arithmetic
@@ -163,3 +165,8 @@ ARMNN_20_08 = replace(
     tailor=_tailor_20_08,
     verification="tested against CpuRef in Debian's Arm NN 20.08",
 )
+
+
+def without_model(backend: str) -> Arithmetic:
+    """Return the arithmetic of a backend that runs Compute Library, of which there is no model."""
+    return replace(ARMNN, name=backend, tailor=lambda arithmetic, operation: None)

@@ -15,9 +15,7 @@ from tfemu.delegate.lowering.quantized import CODES, affine, quantization_of
 from tfemu.delegate.lowering.registry import Lowered, lowerings
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.model import Tensor
-
-# The position of the bias, which alone among int32 and int64 operands stands for real numbers.
-_BIAS_POSITIONS = {"CONV_2D": 2, "DEPTHWISE_CONV_2D": 2, "FULLY_CONNECTED": 2, "TRANSPOSE_CONV": 3}
+from tfemu.parsers.operators import facts_of, operators_where
 
 
 def names(text: str) -> frozenset[str]:
@@ -31,11 +29,8 @@ _ON_REAL_NUMBERS = names(
     "RELU6 RELU_0_TO_1 RELU_N1_TO_1 RESIZE_BILINEAR RSQRT SOFTMAX SQRT SQUARED_DIFFERENCE SUB SUM TANH "
     "TRANSPOSE_CONV EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL"
 )
-MOVES_CODES = names(
-    "ARG_MAX ARG_MIN ASSIGN_VARIABLE BATCH_TO_SPACE_ND BROADCAST_TO CAST DENSIFY DEPTH_TO_SPACE "
-    "DEQUANTIZE EXPAND_DIMS FILL GATHER GATHER_ND MIRROR_PAD PACK PAD PADV2 READ_VARIABLE RESHAPE "
-    "RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SCATTER_ND SHAPE SLICE SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT "
-    "SPLIT_V SQUEEZE STRIDED_SLICE TILE TRANSPOSE UNPACK"
+MOVES_CODES = operators_where(lambda facts: facts.moves_data) | names(
+    "ARG_MAX ARG_MIN CAST DEQUANTIZE SCATTER_ND SHAPE"
 )
 """Operators that no kernel set rounds in."""
 
@@ -65,7 +60,8 @@ def lower_on_reals(
     """Compute in float32, or in the arithmetic's half precision, with `lower` or the registered lowering."""
     name, output = graph.operator.name, graph.output
     function = lower or (_unchanged if name == "QUANTIZE" else lowerings()[name].function)
-    position = _BIAS_POSITIONS.get(name, len(operands))
+    # The bias alone among int32 and int64 operands stands for real numbers.
+    position = facts_of(name).bias or len(operands)
     is_quantized = output.dtype in CODES
     real_output = replace(output, type=TensorType.FLOAT32, quantization=None) if is_quantized else output
 

@@ -1,8 +1,10 @@
 """Arm NN 20.08, which Debian ships. It is older than the delegate: its parser takes all or nothing."""
 
 from tfemu.delegate.targets import checks
+from tfemu.delegate.targets.armnn.arithmetic import ARMNN_20_08
 from tfemu.delegate.targets.checks import constant, option, rank, types
-from tfemu.delegate.targets.node import Node
+from tfemu.delegate.targets.evidence import Evidence
+from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
     BIAS,
     CONSTANTS,
@@ -13,7 +15,8 @@ from tfemu.delegate.targets.operands import (
     WEIGHTS,
 )
 from tfemu.delegate.targets.rule import at_least, at_most, one_of
-from tfemu.delegate.targets.target import Backend, Target, table
+from tfemu.delegate.targets.target import Target, TargetBackend, table
+from tfemu.parsers.shapes import with_stored_shapes
 
 _REAL = "float32 int8 uint8 int16"
 _ARITHMETIC = "ADD SUB MUL DIV MAXIMUM MINIMUM"
@@ -28,7 +31,7 @@ _OTHERS = (
 )
 
 
-def _keeps_axes(node: Node) -> bool:
+def _keeps_axes(node: ModelNode) -> bool:
     return bool(node.option("keep_num_dims"))
 
 
@@ -80,7 +83,9 @@ def armnn_parser() -> Target:
         description="Arm NN's TFLite parser, from before the delegate",
         version="Arm NN 20.08",
         verification="checked against Debian's build",
-        backends=(Backend(OPERATORS, _EVERY_OPERATOR, _WARNINGS, "CpuRef"),),
+        evidence=Evidence.CHECKED,
+        backends=(TargetBackend(OPERATORS, _EVERY_OPERATOR, _WARNINGS, "CpuRef"),),
         fallback=False,
-        arithmetic="armnn-20.08",
+        arithmetic=ARMNN_20_08,
+        sees=with_stored_shapes,
     )

@@ -1,16 +1,12 @@
 """Arm NN's classic TFLite delegate, on its CpuRef and CpuAcc backends."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
-from tfemu.delegate.targets import checks, hazards
-from tfemu.delegate.targets.armnn_parser import armnn_parser
+from tfemu.delegate.targets import checks
 from tfemu.delegate.targets.checks import constant, option, rank, same_type, types
-from tfemu.delegate.targets.dynamic import static_outputs
-from tfemu.delegate.targets.node import Node
+from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
     BIAS,
-    COMPARISONS,
     INPUT,
     OUTPUT,
     TENSORS,
@@ -20,8 +16,8 @@ from tfemu.delegate.targets.operands import (
     input_type,
 )
 from tfemu.delegate.targets.rule import Rule, at_least, at_most, none_of, one_of, rule
-from tfemu.delegate.targets.target import Backend, RuleTable, Target, table
-from tfemu.errors import InputError
+from tfemu.delegate.targets.target import RuleTable, table
+from tfemu.parsers.operators import COMPARISONS
 
 VERSIONS = ("24.11", "23.08", "20.08")
 BACKENDS = ("CpuRef", "CpuAcc")
@@ -54,19 +50,19 @@ _BY_TYPES = {
     "float32 int8": "UNIDIRECTIONAL_SEQUENCE_LSTM",
     "bool": "LOGICAL_AND LOGICAL_OR LOGICAL_NOT",
 }
-_EVERY_OPERATOR = (types(f"{_REAL} int32 int64 bool", TENSORS), rank(at_most(5), TENSORS))
+EVERY_OPERATOR = (types(f"{_REAL} int32 int64 bool", TENSORS), rank(at_most(5), TENSORS))
 
 _NOT_MIXED = "Use float32 or full 8-bit quantisation; hybrid and 16x8 are not taken."
 _MATCHING = tuple(f"{name} x {name}" for name in _REAL.split())
 
 
 @rule("bias-absent", "the bias", "absent", "Add the bias with an ADD of its own.")
-def _no_bias(node: Node) -> list[str]:
+def _no_bias(node: ModelNode) -> list[str]:
     return ["present" for _ in BIAS.pick(node)]
 
 
 @rule("same-rank", "the inputs' ranks", "equal", "Reshape the smaller input to the same rank.")
-def _same_rank(node: Node) -> list[str]:
+def _same_rank(node: ModelNode) -> list[str]:
     ranks = [max(len(x.shape), 1) for x in node.inputs()]
     return [" and ".join(map(str, ranks))] if len(set(ranks)) > 1 else []
 
@@ -77,7 +73,7 @@ def _same_rank(node: Node) -> list[str]:
     "one of the last three, unless the quantisation is the same",
     "Requantise first.",
 )
-def _concatenation_axis(node: Node) -> Iterator[str]:
+def _concatenation_axis(node: ModelNode) -> Iterator[str]:
     for x, _ in data_pairs(node)[:1]:
         from_end = len(x.shape) - node.option("axis") % max(len(x.shape), 1)
         if from_end > 4 or (from_end == 4 and checks.same_quantization.check(node)):
@@ -88,7 +84,7 @@ def _not_type(name: str, effect: str, hint: str) -> Rule:
     return checks.tensor_rule(INPUT, "type", lambda x: x.type_name, none_of(name), hint).causing(effect)
 
 
-_CPU_REF_23_08 = table(
+CPU_REF_23_08 = table(
     *((names, [types(kinds), same_type]) for kinds, names in _BY_TYPES.items()),
     (_CONVOLUTIONS, [checks.weight_types([*_MATCHING, "int8 x uint8", "uint8 x int8"], _NOT_MIXED)]),
     (f"{_CONVOLUTIONS} FULLY_CONNECTED", [types(f"{_FLOAT} int32", BIAS, _NOT_MIXED)]),
@@ -111,8 +107,8 @@ _CPU_REF_23_08 = table(
     ("CAST", [types(f"{_REAL} int32", INPUT)]),
     ("SHAPE", [types("int32", OUTPUT)]),
 )
-_CPU_REF_24_11 = table(
-    *((name, rules) for name, rules in _CPU_REF_23_08.items() if name != "CAST"),
+CPU_REF_24_11 = table(
+    *((name, rules) for name, rules in CPU_REF_23_08.items() if name != "CAST"),
     ("GELU", [types(_REAL)]),
     ("BROADCAST_TO CAST", [types(f"{_REAL} int32 int64")]),
     ("SCATTER_ND", [types(f"{_REAL} int32"), types("int32", input_at(0, "indices"))]),
@@ -121,14 +117,14 @@ _CPU_REF_24_11 = table(
 
 _IGNORED = "the option is ignored"
 _AS_FLOAT = "int32 values pass through float32, so those above 2^24 lose digits"
-_WARNINGS = (
+WARNINGS = (
     ("TRANSPOSE_CONV", [checks.activations("NONE").causing("the activation is skipped")]),
     ("GATHER", [option("batch_dims", one_of(0), "Gather from a flattened tensor.").causing(_IGNORED)]),
     ("STRIDED_SLICE", [option("offset", one_of(False), "Give the end, not the length.").causing(_IGNORED)]),
     (COMPARISONS, [_same_rank.causing("the network may fail to load, as was reported against 24.02")]),
 )
-_CPU_REF_WARNINGS = (("GATHER", [_not_type("int32", _AS_FLOAT, "Keep this operator on the CPU.")]),)
-_WARNINGS_23_08 = (
+CPU_REF_WARNINGS = (("GATHER", [_not_type("int32", _AS_FLOAT, "Keep this operator on the CPU.")]),)
+WARNINGS_23_08 = (
     (
         "FLOOR_DIV",
         [
@@ -140,12 +136,12 @@ _WARNINGS_23_08 = (
     ),
     ("STRIDED_SLICE", [each.causing(_IGNORED) for each in checks.no_masks("ellipsis", "new_axis")]),
 )
-_CPU_ACC_WARNINGS_24_11 = (("FLOOR_DIV", [_not_type("int32", _AS_FLOAT, "Put CpuRef first.")]),)
+CPU_ACC_WARNINGS_24_11 = (("FLOOR_DIV", [_not_type("int32", _AS_FLOAT, "Put CpuRef first.")]),)
 
-_RANK_5_SLICE = rank(at_most(4), INPUT).on("STRIDED_SLICE").causing("it is accepted, and loading then throws")
+RANK_5_SLICE = rank(at_most(4), INPUT).on("STRIDED_SLICE").causing("it is accepted, and loading then throws")
 
 
-def _cpu_acc(cpu_ref: RuleTable, version: str) -> RuleTable:
+def cpu_acc(cpu_ref: RuleTable, version: str) -> RuleTable:
     """Compute Library's own validators refuse more than is listed here."""
     missing = ("CEIL", "REVERSE_V2") if version == "23.08" else ("CEIL", "BROADCAST_TO", "SCATTER_ND")
     return table(
@@ -157,43 +153,5 @@ def _cpu_acc(cpu_ref: RuleTable, version: str) -> RuleTable:
     )
 
 
-def _is_quantized(node: Node) -> bool:
+def _is_quantized(node: ModelNode) -> bool:
     return input_type(node) in ("int8", "uint8", "int16")
-
-
-def _backend(name: str, version: str, half_precision: bool) -> Backend:
-    old = version == "23.08"
-    operators: RuleTable = _CPU_REF_23_08 if old else _CPU_REF_24_11
-    warnings = [*_WARNINGS, *(_WARNINGS_23_08 if old else ())]
-    if name == "CpuAcc":
-        operators = _cpu_acc(operators, version)
-        warnings += () if old else _CPU_ACC_WARNINGS_24_11
-    else:
-        warnings += _CPU_REF_WARNINGS
-    rounded = hazards.half_precision("infinity").items() if half_precision else ()
-    return Backend(operators, _EVERY_OPERATOR, table(*warnings, *rounded), name)
-
-
-def armnn(
-    version: str = VERSIONS[0],
-    backends: Sequence[str] = ("CpuRef",),
-    reduce_fp32_to_fp16: bool = False,
-    disable_tflite_runtime_fallback: bool = False,
-) -> Target:
-    precision = "fp16" if reduce_fp32_to_fp16 else "fp32"
-    if version == "20.08":
-        if tuple(backends) != ("CpuRef",):
-            raise InputError(f"armnn@20.08 has rules for CpuRef only, not for {'+'.join(backends)}")
-        return replace(armnn_parser(), precision=precision)
-    return Target(
-        name="armnn",
-        description="Arm NN's classic TFLite delegate",
-        version=f"Arm NN {version}",
-        verification="read from source, and never run",
-        backends=tuple(_backend(name, version, reduce_fp32_to_fp16) for name in backends),
-        subgraph_rules=(static_outputs.causing("TFLite offers the delegate nothing"),),
-        prepare_rules=(_RANK_5_SLICE,),
-        fallback=not disable_tflite_runtime_fallback,
-        arithmetic="armnn-23.08" if version == "23.08" else "armnn",
-        precision=precision,
-    )

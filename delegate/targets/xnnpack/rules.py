@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tfemu.delegate.targets import checks, hazards
+from tfemu.delegate.targets import checks
 from tfemu.delegate.targets.checks import constant, option, rank, same_type, tensor_rule, types
-from tfemu.delegate.targets.node import Graph, Node
+from tfemu.delegate.targets.node import ModelGraph, ModelNode
 from tfemu.delegate.targets.operands import (
     BIAS,
     DATA,
@@ -25,7 +25,7 @@ from tfemu.delegate.targets.operands import (
     strides,
 )
 from tfemu.delegate.targets.rule import Allowed, Rule, at_least, at_most, between, none_of, one_of, rule
-from tfemu.delegate.targets.target import Backend, Target, table
+from tfemu.delegate.targets.target import table
 from tfemu.parsers.enums import Padding
 from tfemu.parsers.model import Tensor
 
@@ -33,7 +33,7 @@ MAX_RANK = 6
 RECALIBRATE = "Calibrate on representative data, so that neighbouring tensors get similar ranges."
 
 
-def _unpacks_weights(node: Node | None) -> bool:
+def _unpacks_weights(node: ModelNode | None) -> bool:
     """Whether this is a DEQUANTIZE or DENSIFY of a constant, which the delegate does once, itself."""
     if node is None or node.name not in ("DEQUANTIZE", "DENSIFY") or not node.inputs(0):
         return False
@@ -46,11 +46,11 @@ def _unpacks_weights(node: Node | None) -> bool:
     return packed and not stored.sparsity and (stored.is_constant or densified)
 
 
-def _is_unpacked(node: Node, tensor: Tensor) -> bool:
+def _is_unpacked(node: ModelNode, tensor: Tensor) -> bool:
     return _unpacks_weights(node.writer_of(tensor))
 
 
-def _held_back(graph: Graph, accepted: Sequence[bool]) -> Iterator[tuple[int, str]]:
+def held_back(graph: ModelGraph, accepted: Sequence[bool]) -> Iterator[tuple[int, str]]:
     for node in graph.nodes:
         left = [reader.index for reader in node.readers() if not accepted[reader.index]]
         if node.name == "VAR_HANDLE" and len(left) == len(node.readers()):
@@ -71,49 +71,49 @@ def _below_256_from(low: float) -> Allowed:
 
 
 def _scale_ratio(allowed: Allowed) -> Rule:
-    def measure(node: Node) -> list[float]:
+    def measure(node: ModelNode) -> list[float]:
         return [_ratio(x, y) for x, y in data_pairs(node) if x.type == y.type and is_8_bit(node)]
 
     return Rule("scale-ratio", "input scale / output scale", allowed, measure, RECALIBRATE)
 
 
 @rule("scale-ratio", "the product of the input scales / output scale", _below_256_from(2**-16), RECALIBRATE)
-def _product_ratio(node: Node) -> list[float]:
+def _product_ratio(node: ModelNode) -> list[float]:
     factors = [scale_and_zero_point(tensor)[0] for tensor in node.inputs(1) if is_8_bit(node)]
     return [_ratio(x, y, factor) for x, y in data_pairs(node)[:1] for factor in factors]
 
 
 @rule("negative-slope", "|alpha| x input scale / output scale", between(2**-8, 128), RECALIBRATE)
-def _negative_slope(node: Node) -> list[float]:
+def _negative_slope(node: ModelNode) -> list[float]:
     return [abs(_ratio(x, y) * node.option("alpha")) for x, y in data_pairs(node) if is_8_bit(node)]
 
 
 @rule("one-scale", "the number of scales of 8-bit data", one_of(1), checks.FULL_INT8)
-def _one_scale(node: Node) -> list[int]:
+def _one_scale(node: ModelNode) -> list[int]:
     return [scale_count(tensor) for tensor in DATA.pick(node) if tensor.type_name in ("int8", "uint8")]
 
 
 @rule("pool-stride", "the stride", "at most the window", "Pool with a smaller stride, then slice.")
-def _pool_stride(node: Node) -> Iterator[str]:
+def _pool_stride(node: ModelNode) -> Iterator[str]:
     for stride, size in zip(strides(node), kernel_size(node), strict=True):
         if stride > size:
             yield f"{stride} with a window of {size}"
 
 
 @rule("kernel-stride", "with SAME padding, the stride", "at most the filter", "Enlarge the filter.")
-def _transposed_stride(node: Node) -> Iterator[str]:
+def _transposed_stride(node: ModelNode) -> Iterator[str]:
     for stride, size in zip(strides(node), kernel_size(node), strict=True):
         if stride > size and node.option("padding") == Padding.SAME:
             yield f"{stride} with a filter of {size}"
 
 
 @rule("bias-present", "the bias", "present", "Give the convolution a bias, of zeros if need be.")
-def _bias_present(node: Node) -> list[str]:
+def _bias_present(node: ModelNode) -> list[str]:
     return [] if BIAS.pick(node) else ["absent"]
 
 
 @rule("bias-scale", "an int32 bias", "quantised, with positive scales", RECALIBRATE)
-def _bias_scale(node: Node) -> Iterator[str]:
+def _bias_scale(node: ModelNode) -> Iterator[str]:
     for bias in BIAS.pick(node):
         if bias.type_name == "int32" and not (bias.quantization and bias.quantization.scales.min() > 0):
             yield "without a scale"
@@ -122,31 +122,31 @@ def _bias_scale(node: Node) -> Iterator[str]:
 @rule(
     "packed-depth", "the input depth of 4-bit and 2-bit weights", "a whole number of bytes", "Pad the input."
 )
-def _packed_depth(node: Node) -> Iterator[str]:
+def _packed_depth(node: ModelNode) -> Iterator[str]:
     for weights in node.inputs(1):
         if nhwc(weights)[3] % {"int4": 2, "int2": 4}.get(weights.type_name, 1):
             yield f"{nhwc(weights)[3]} {weights.type_name} values"
 
 
 @rule("block-size", "the block size of the weights", "a multiple of 32", "Quantise in blocks of 32.")
-def _block_size(node: Node) -> list[int]:
+def _block_size(node: ModelNode) -> list[int]:
     blocks = [weights.block_quantization for weights in node.inputs(1)]
     return [block.block_size for block in blocks if block and block.block_size % 32]
 
 
 @rule("flat-shape", "the new shape", none_of([-1], [0], []), "Give the size in place of -1.")
-def _flat_shape(node: Node) -> list[list[int]]:
+def _flat_shape(node: ModelNode) -> list[list[int]]:
     shape = node.values(1) if node.inputs(1) else list(node.option("new_shape", ()))
     return [shape] if shape else []
 
 
 @rule("reduced-rank", "to reduce axis 0, the input's rank", at_least(1), "Remove it: it changes nothing.")
-def _has_axis(node: Node) -> list[int]:
+def _has_axis(node: ModelNode) -> list[int]:
     return [len(x.shape) for x in node.inputs(0) if node.values(1) == [0]]
 
 
 @rule("composite", "the composite", one_of("odml.scaled_dot_product_attention"), "Export it inlined.")
-def _composite(node: Node) -> list[str]:
+def _composite(node: ModelNode) -> list[str]:
     return [node.option("name", "")]
 
 
@@ -160,7 +160,7 @@ def _weights(pairs: str) -> Rule:
     return checks.weight_types([pair.replace("x", " x ") for pair in pairs.split()], hint)
 
 
-def _has_int8_weights(node: Node) -> bool:
+def _has_int8_weights(node: ModelNode) -> bool:
     return input_type(node) == "int8" and any(w.type_name == "int8" for w in node.inputs(1))
 
 
@@ -265,25 +265,10 @@ OPERATORS = table(
 )
 
 
-_FAILS_AFTER_ACCEPTING = tuple(
+FAILS_AFTER_ACCEPTING = tuple(
     each.causing("the delegate accepts it and then fails to prepare")
     for each in (
         rank(at_most(MAX_RANK)),
         _SYMMETRIC.on("DEPTHWISE_CONV_2D"),
     )
 )
-
-
-def xnnpack(precision: str = "fp32") -> Target:
-    warnings = hazards.half_precision("infinity") if precision == "fp16" else {}
-    return Target(
-        name="xnnpack",
-        description="LiteRT's default CPU delegate",
-        version="LiteRT 2.4.1",
-        verification="checked against the real delegate",
-        backends=(Backend(OPERATORS, warnings=warnings),),
-        held_back=_held_back,
-        prepare_rules=_FAILS_AFTER_ACCEPTING,
-        arithmetic="xnnpack",
-        precision=precision,
-    )

@@ -2,7 +2,7 @@
 
 from tfemu.delegate.targets.checks import version
 from tfemu.delegate.targets.rule import at_most, between
-from tfemu.delegate.targets.target import Backend, Target, table
+from tfemu.delegate.targets.target import table
 
 _NEWEST_VERSIONS = {
     1: (
@@ -41,14 +41,3 @@ OPERATORS = table(
     *((names, [version(at_most(newest))]) for newest, names in _NEWEST_VERSIONS.items()),
     ("BROADCAST_TO", [version(between(2, 3))]),
 )
-
-
-def tflite_runtime() -> Target:
-    return Target(
-        name="tflite-runtime",
-        description="The reference kernels of the last tflite-runtime package",
-        version="tflite-runtime 2.14.0",
-        verification="operators and versions checked against the real package; types are not checked",
-        backends=(Backend(OPERATORS),),
-        arithmetic="tflite-runtime",
-    )

@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from tfemu.delegate.targets import checks, hazards
+from tfemu.delegate.targets import checks
 from tfemu.delegate.targets.checks import constant, option, rank, tensor_rule, types
-from tfemu.delegate.targets.dynamic import static_outputs
-from tfemu.delegate.targets.node import Graph, Node
+from tfemu.delegate.targets.node import ModelGraph, ModelNode
 from tfemu.delegate.targets.operands import (
     BIAS,
-    COMPARISONS,
     CONSTANTS,
     INPUT,
     OUTPUT,
-    REDUCTIONS,
     WEIGHTS,
     Operand,
     data_pairs,
@@ -21,9 +18,10 @@ from tfemu.delegate.targets.operands import (
     nhwc,
 )
 from tfemu.delegate.targets.rule import Rule, at_least, at_most, one_of, rule
-from tfemu.delegate.targets.target import Backend, Target, table
+from tfemu.delegate.targets.target import table
 from tfemu.parsers.enums import MirrorPadMode
 from tfemu.parsers.model import Tensor
+from tfemu.parsers.operators import COMPARISONS, REDUCTIONS
 
 _FLOAT_OR_8_BIT = "float32 float16 int8 uint8"
 _NUMERIC = f"{_FLOAT_OR_8_BIT} int16 int32"
@@ -65,24 +63,24 @@ _NEWEST_VERSIONS = {
 }
 
 
-def _widens_constant(node: Node | None) -> bool:
+def _widens_constant(node: ModelNode | None) -> bool:
     """Whether this is a DEQUANTIZE of a float16 constant, which the accelerator reads straight through."""
     if node is None or node.name != "DEQUANTIZE":
         return False
     return any(x.is_constant and x.type_name == "float16" for x in node.inputs(0))
 
 
-def _is_stored(node: Node, tensor: Tensor) -> bool:
+def _is_stored(node: ModelNode, tensor: Tensor) -> bool:
     return tensor.is_constant or _widens_constant(node.writer_of(tensor))
 
 
-def _held_back(graph: Graph, accepted: Sequence[bool]) -> Iterator[tuple[int, str]]:
+def held_back(graph: ModelGraph, accepted: Sequence[bool]) -> Iterator[tuple[int, str]]:
     if not all(accepted):
         why = "it widens a float16 constant, which moves only when the whole subgraph does"
         yield from ((node.index, why) for node in graph.nodes if _widens_constant(node))
 
 
-_RUN_TIME = Operand(
+RUN_TIME = Operand(
     "tensor",
     "each run-time tensor",
     lambda node: [tensor for tensor in node.inputs() + node.outputs() if not _is_stored(node, tensor)],
@@ -98,7 +96,7 @@ _SLOPE = input_at(1, "slope")
 @rule(
     "slope-shape", "the slope", "one value for each channel, or for each pixel and channel", "Broadcast it."
 )
-def _slope_shape(node: Node) -> Iterator[tuple[int, ...]]:
+def _slope_shape(node: ModelNode) -> Iterator[tuple[int, ...]]:
     for x in node.inputs(0):
         for slope in node.inputs(1):
             per_channel = slope.shape[-1:] == x.shape[-1:] == (slope.size,)
@@ -107,21 +105,21 @@ def _slope_shape(node: Node) -> Iterator[tuple[int, ...]]:
 
 
 @rule("variable-tensor", "the number of variable tensors", one_of(0), "Pass the state as inputs and outputs.")
-def _no_variables(node: Node) -> list[int]:
+def no_variables(node: ModelNode) -> list[int]:
     return [sum(tensor.is_variable for tensor in node.inputs())]
 
 
 @rule(
     "pad-rank-3", "at rank 3, the first size of the output", one_of(1), "Reshape to rank 4 round the padding."
 )
-def _rank_3_padding(node: Node) -> list[int]:
+def _rank_3_padding(node: ModelNode) -> list[int]:
     return [y.shape[0] for _, y in data_pairs(node) if len(y.shape) == 3]
 
 
 @rule(
     "output-reused", "a sum that is a model output", "left out of reductions", "Output a copy, such as x * 1."
 )
-def _output_reduced(node: Node) -> list[str]:
+def _output_reduced(node: ModelNode) -> list[str]:
     if not set(node.operator.outputs) & set(node.graph.subgraph.outputs):
         return []
     return [f"read by {reader.name}" for reader in node.readers() if reader.name in REDUCTIONS.split()]
@@ -133,7 +131,7 @@ def _output_reduced(node: Node) -> list[str]:
     "flattened into one row, or not at all",
     "Reshape it first.",
 )
-def _flattened_rows(node: Node) -> Iterator[str]:
+def _flattened_rows(node: ModelNode) -> Iterator[str]:
     if any(weights.quantization and weights.is_constant for weights in node.inputs(1)):
         for x, y in data_pairs(node):
             if (len(x.shape), len(y.shape)) == (4, 2) and y.shape[0] != x.shape[0]:
@@ -143,14 +141,14 @@ def _flattened_rows(node: Node) -> Iterator[str]:
 @rule(
     "batch-axes", "the inputs' batch axes", "equal, unless the second is a constant matrix", "Tile it first."
 )
-def _same_batch(node: Node) -> Iterator[str]:
+def _same_batch(node: ModelNode) -> Iterator[str]:
     for x in node.inputs(0):
         for other in node.inputs(1):
             if nhwc(x)[:2] != nhwc(other)[:2] and not (len(other.shape) == 2 and _is_stored(node, other)):
                 yield f"{list(x.shape[:-2])} and {list(other.shape[:-2])}"
 
 
-def _has_axes(node: Node) -> bool:
+def _has_axes(node: ModelNode) -> bool:
     return any(y.shape for y in node.outputs())
 
 
@@ -200,11 +198,11 @@ OPERATORS = table(
     ("DEPTH_TO_SPACE SPACE_TO_DEPTH", [option("block_size", at_least(2), "Remove it: it changes nothing.")]),
 )
 
-_WRONG_RESULTS = (
+WRONG_RESULTS = (
     ("PAD PADV2 MIRROR_PAD", [_rank_3_padding.causing("the data comes out shifted along the first axis")]),
     ("ADD", [_output_reduced.causing("the output holds the first operand in place of the sum")]),
 )
-_ABORTS = tuple(
+ABORTS = tuple(
     each.causing("the accelerator accepts it and then fails")
     for each in (
         _stored(BIAS).on(_CONVOLUTIONS),
@@ -214,27 +212,3 @@ _ABORTS = tuple(
         checks.AXES_FROM_THE_FRONT.on("TRANSPOSE"),
     )
 )
-
-
-def gpu(precision: str = "fp16") -> Target:
-    half_precision = hazards.half_precision("65504").items() if precision == "fp16" else ()
-    blockers = (
-        static_outputs.causing("compilation fails"),
-        _no_variables.causing("the model does not load"),
-    )
-    return Target(
-        name="gpu",
-        description="LiteRT's GPU accelerator",
-        version="LiteRT 2.4.1",
-        verification="checked against the real WebGPU accelerator, on a software Vulkan driver",
-        backends=(
-            Backend(OPERATORS, (rank(at_most(4), _RUN_TIME),), table(*_WRONG_RESULTS, *half_precision)),
-        ),
-        subgraph_rules=blockers,
-        model_rules=blockers,
-        prepare_rules=_ABORTS,
-        held_back=_held_back,
-        max_delegated_partitions=1,
-        arithmetic="gpu",
-        precision=precision,
-    )

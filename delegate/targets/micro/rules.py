@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from tfemu.delegate.targets import checks
 from tfemu.delegate.targets.checks import constant, rank, same_type, types, weight_types
-from tfemu.delegate.targets.node import Node
+from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import INPUT, OUTPUT, PARAMETERS, WEIGHTS, data_pairs, input_at
-from tfemu.delegate.targets.rule import Rule, at_most, none_of, one_of, rule
-from tfemu.delegate.targets.target import Backend, Target, table
+from tfemu.delegate.targets.rule import Rule, at_most, one_of, rule
+from tfemu.delegate.targets.target import table
 
 _BY_INPUT_TYPES = {
     "float32": "CEIL COS EXP FLOOR FLOOR_DIV FLOOR_MOD L2_POOL_2D LOG NEG ROUND SIN SQRT SQUARE",
@@ -56,7 +56,7 @@ _CONVERSIONS = {
     one_of(*(f"{before} to {after}" for before, afters in _CONVERSIONS.items() for after in afters.split())),
     "Use int8 for the model's inputs and outputs.",
 )
-def _conversion(node: Node) -> list[str]:
+def _conversion(node: ModelNode) -> list[str]:
     return [f"{x.type_name} to {y.type_name}" for x, y in data_pairs(node)]
 
 
@@ -66,7 +66,7 @@ def _conversion(node: Node) -> list[str]:
     "the main one, or one that the main one calls",
     "Export each signature as a model of its own.",
 )
-def _is_called(node: Node) -> Iterator[str]:
+def _is_called(node: ModelNode) -> Iterator[str]:
     if node.graph.index not in node.graph.reachable_subgraphs:
         yield f"subgraph {node.graph.index}, which nothing calls"
 
@@ -76,7 +76,7 @@ def _weights(*more: str) -> Rule:
     return weight_types(pairs, f"Hybrid and uint8 kernels do not exist. {checks.FULL_INT8}")
 
 
-def _has_int4_weights(node: Node) -> bool:
+def _has_int4_weights(node: ModelNode) -> bool:
     return any(weights.type_name == "int4" for weights in node.inputs(1))
 
 
@@ -108,18 +108,3 @@ OPERATORS = table(
     ("CONCATENATION", [checks.input_count(at_most(10), "Concatenate in stages of up to ten inputs.")]),
     ("CONCATENATION", [checks.activations("NONE")]),
 )
-
-
-def tflite_micro() -> Target:
-    no_strings = checks.tensor_rule(
-        INPUT, "element type", lambda x: x.type_name, none_of("string"), "Tokenise in the application."
-    )
-    return Target(
-        name="tflite-micro",
-        description="TensorFlow Lite for Microcontrollers, with its reference kernels",
-        version="tflite-micro 0.dev20261023",
-        verification="checked against the real package",
-        backends=(Backend(OPERATORS, (no_strings,)),),
-        fallback=False,
-        arithmetic="tflite-micro",
-    )

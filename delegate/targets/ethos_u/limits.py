@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from tfemu.delegate.targets.checks import FULL_INT8, tensor_rule, types
-from tfemu.delegate.targets.node import Node
+from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
     BIAS,
     DATA,
@@ -35,7 +35,7 @@ SHORTER_STRIDE = "Use a stride of at most 3, followed by a pooling."
 DOUBLINGS = "Resize by exactly 2 on both axes, repeatedly if need be."
 
 
-def _feature_maps(node: Node) -> list[Tensor]:
+def _feature_maps(node: ModelNode) -> list[Tensor]:
     if node.name in ("GATHER", "SELECT", "SELECT_V2"):
         return node.inputs() + node.outputs()
     return node.inputs(0) + node.outputs() if node.name == "PRELU" else DATA.pick(node)
@@ -50,7 +50,7 @@ def _shape(tensor: Tensor) -> tuple[int, ...]:
     return (max(signature[0], 1), *signature[1:]) if signature else tensor.shape
 
 
-def _is_shapeless(tensor: Tensor, writer: Node | None) -> bool:
+def _is_shapeless(tensor: Tensor, writer: ModelNode | None) -> bool:
     """Vela cannot tell a scalar from an unknown shape, but infers those after elementwise operators."""
     if _shape(tensor) or tensor.is_constant:
         return False
@@ -67,7 +67,7 @@ def _is_shapeless(tensor: Tensor, writer: Node | None) -> bool:
     "stored, with at least one axis, and fixed after the first",
     "Convert with fixed input sizes, and keep scalars as shape [1].",
 )
-def static_shape(node: Node) -> Iterator[tuple[int, ...]]:
+def static_shape(node: ModelNode) -> Iterator[tuple[int, ...]]:
     for index in (*node.input_indices(), *node.operator.outputs):
         tensor = node.graph.subgraph.tensors[index]
         if -1 in _shape(tensor) or _is_shapeless(tensor, node.graph.writers.get(index)):
@@ -77,21 +77,21 @@ def static_shape(node: Node) -> Iterator[tuple[int, ...]]:
 @rule(
     "bool-edge", "the type of a model input or output", none_of("bool"), "Cast it to int8 inside the model."
 )
-def no_bool_at_the_edge(node: Node) -> list[str]:
+def no_bool_at_the_edge(node: ModelNode) -> list[str]:
     subgraph = node.graph.subgraph
     touched = (*node.input_indices(), *node.operator.outputs) if node.graph.index == 0 else ()
     return [subgraph.tensors[at].type_name for at in touched if at in node.graph.edge_tensors]
 
 
 @rule("quantized", "each 8-bit or 16-bit feature map", "quantised", FULL_INT8)
-def quantized(node: Node) -> Iterator[str]:
+def quantized(node: ModelNode) -> Iterator[str]:
     for tensor in _feature_maps(node):
         if tensor.type_name in ("int8", "uint8", "int16") and not tensor.quantization:
             yield f"{tensor.type_name} without a scale"
 
 
 @rule("zero-point", "the zero point of inputs wider than 8 bits", one_of(0), "Quantise symmetrically.")
-def wide_zero_point(node: Node) -> list[int]:
+def wide_zero_point(node: ModelNode) -> list[int]:
     return [scale_and_zero_point(x)[1] for x in data_inputs(node) if x.dtype.itemsize > 1]
 
 
@@ -101,7 +101,7 @@ output_zero_point = tensor_rule(
 
 
 @rule("stored-shapes", "the stored shapes", "consistent", "Convert with fixed input sizes.")
-def consistent_shapes(node: Node) -> Iterator[str]:
+def consistent_shapes(node: ModelNode) -> Iterator[str]:
     for x, y in data_pairs(node):
         if node.name == "CONCATENATION" and x.shape and len(x.shape) == len(y.shape):
             axis = node.option("axis") % len(x.shape)
@@ -117,7 +117,7 @@ def weight_sum(limit_in_16_bits: int) -> Rule:
     allowed = f"at most {limit_in_8_bits} on 8-bit data and {limit_in_16_bits} on 16-bit data"
 
     @rule("weight-sum", "the sum of one channel's absolute weights", allowed, "Split the input channels.")
-    def measure(node: Node) -> Iterator[int]:
+    def measure(node: ModelNode) -> Iterator[int]:
         limit = limit_in_16_bits if input_type(node) == "int16" else limit_in_8_bits
         axis = -1 if node.name == "DEPTHWISE_CONV_2D" else 0
         for weights in node.inputs(1):
@@ -133,7 +133,7 @@ def weight_sum(limit_in_16_bits: int) -> Rule:
 
 
 def bias_bits(bits: int) -> Rule:
-    def measure(node: Node) -> list[int]:
+    def measure(node: ModelNode) -> list[int]:
         wide = any(bias.type_name == "int64" for bias in BIAS.pick(node))
         return [max(node.values(bias_position(node)), default=0)] if wide else []
 
@@ -141,7 +141,7 @@ def bias_bits(bits: int) -> Rule:
     return Rule("bias-range", "the largest bias", at_most((1 << bits) - 1), measure, hint)
 
 
-def _is_padded(node: Node) -> bool:
+def _is_padded(node: ModelNode) -> bool:
     if node.option("padding") != Padding.SAME:
         return False
     for x, y in data_pairs(node):
@@ -163,14 +163,14 @@ short_stride = Rule("stride", "each stride", at_most(3), strides, SHORTER_STRIDE
 
 
 @rule("stride", "with padding or dilation, each stride", at_most(3), SHORTER_STRIDE)
-def unrolled_stride(node: Node) -> Iterator[int]:
+def unrolled_stride(node: ModelNode) -> Iterator[int]:
     if _is_padded(node) or max(dilations(node)) > 1:
         for y in node.outputs():
             yield from (stride for stride, size in zip(strides(node), nhwc(y)[1:3], strict=True) if size > 1)
 
 
 @rule("stride", "the strides", "1x1, 2x2, or 2 along the only axis of a 1-D signal", DOUBLINGS)
-def transposed_stride(node: Node) -> Iterator[str]:
+def transposed_stride(node: ModelNode) -> Iterator[str]:
     for x in data_inputs(node):
         flat = [side == size == 1 for side, size in zip(nhwc(x)[1:3], kernel_size(node), strict=True)]
         if not {(1, 1): True, (2, 2): True, (1, 2): flat[0], (2, 1): flat[1]}.get(strides(node)):
@@ -178,7 +178,7 @@ def transposed_stride(node: Node) -> Iterator[str]:
 
 
 @rule("output-size", "the output's size", "input x stride, plus any overhang with VALID", "Crop afterwards.")
-def transposed_size(node: Node) -> Iterator[str]:
+def transposed_size(node: ModelNode) -> Iterator[str]:
     for x, y in data_pairs(node):
         for side, out, size, step in zip(
             nhwc(x)[1:3], nhwc(y)[1:3], kernel_size(node), strides(node), strict=True
@@ -191,7 +191,7 @@ def transposed_size(node: Node) -> Iterator[str]:
 softmax_area = tensor_rule(INPUT, "height x width", lambda x: prod(nhwc(x)[1:3]), at_most(1 << 16), SPLIT_IT)
 
 
-def _reduced_sizes(node: Node) -> dict[int, int]:
+def _reduced_sizes(node: ModelNode) -> dict[int, int]:
     """Return the size of each reduced axis, counted from the end: -1 is the depth."""
     shapes = [x.shape for x in node.inputs(0) if x.shape]
     return {at % len(shape) - len(shape): shape[at % len(shape)] for shape in shapes for at in node.values(1)}
@@ -203,12 +203,12 @@ def _reduced_sizes(node: Node) -> dict[int, int]:
     one_of(1),
     "Reshape first.",
 )
-def _mean_depth(node: Node) -> list[int]:
+def _mean_depth(node: ModelNode) -> list[int]:
     return [min(nhwc(x)[1:]) for x in node.inputs(0) if -1 in _reduced_sizes(node)]
 
 
 @rule("mean-count", "the number of values averaged", "at most 2^24 (int8), 2^23 (uint8) or 2^16", TWO_POOLS)
-def _mean_count(node: Node) -> list[int]:
+def _mean_count(node: ModelNode) -> list[int]:
     count = prod(_reduced_sizes(node).values())
     return [count] if count > 1 << {"int8": 24, "uint8": 23}.get(input_type(node), 16) else []
 
@@ -228,7 +228,7 @@ MEAN = (
 
 
 @rule("lstm-variant", "the LSTM", "the plain kind", "Use a standard four-gate LSTM.")
-def plain_lstm(node: Node) -> Iterator[str]:
+def plain_lstm(node: ModelNode) -> Iterator[str]:
     if len(node.inputs(*range(1, 9))) < 8:
         yield "one with a coupled input gate"
     for feature, positions in (
@@ -240,7 +240,7 @@ def plain_lstm(node: Node) -> Iterator[str]:
             yield f"one with {feature}"
 
 
-def has_run_time_weights(node: Node) -> bool:
+def has_run_time_weights(node: ModelNode) -> bool:
     return not all(weights.is_constant for weights in node.inputs(1))
 
 
@@ -256,7 +256,7 @@ MATRIX_PRODUCT = (
     one_of("int8", "uint8", "int16", "int32", "int64", "bool"),
     FULL_INT8,
 )
-def integer_variable(node: Node) -> list[str]:
+def integer_variable(node: ModelNode) -> list[str]:
     handle = node if node.name == "VAR_HANDLE" else node.writer(0)
     uses = handle.readers() if handle else [node]
     return [value.type_name for use in uses for value in use.inputs(1) + use.outputs()]

@@ -1,0 +1,1 @@
+"""Asking the real tools, and holding a prediction to their answers."""

@@ -1,0 +1,1 @@
+"""Targets that users describe in TOML files."""

@@ -1,1 +1,0 @@
-"""Each target's arithmetic: its choices as data, and the few lowerings that it replaces."""

@@ -1,0 +1,55 @@
+"""Runs a real tool in a child process and keeps what it prints. Several abort on some models."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from tfemu.runtime.fallback.isolation import ForkServer
+
+Result = TypeVar("Result")
+
+_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Attempt(Generic[Result]):
+    result: Result | None
+    failure: str | None
+    """The exception's text, or how the child died."""
+    log: str
+    """All that the tool printed, from native code too."""
+
+
+class Child:
+    """Each attempt is a fork of one process that has run `warm_up`, which imports the tool."""
+
+    def __init__(self, warm_up: Callable[[], object]) -> None:
+        self._server = ForkServer(warm_up)
+
+    def attempt(
+        self, function: Callable[..., Result], *arguments: Any, timeout: float = _SECONDS
+    ) -> Attempt[Result]:
+        """The function must be importable, and its arguments and result picklable."""
+        with tempfile.TemporaryDirectory() as folder:
+            log = Path(folder, "log")
+            log.touch()
+            try:
+                result, failure = self._server.call(_logged, log, function, *arguments, timeout=timeout), None
+            except Exception as error:  # A tool may raise anything.
+                result, failure = None, str(error).strip() or type(error).__name__
+            return Attempt(result, failure, log.read_text(encoding="utf-8", errors="replace"))
+
+
+def _logged(log: Path, function: Callable[..., Result], *arguments: Any) -> Result:
+    with log.open("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    try:
+        return function(*arguments)
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()

@@ -1,10 +1,10 @@
 """What a backend offers: steps, prepared for the nodes that it accepts."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Protocol
 
-from tfemu.delegate.graph import Graph, Node, Value
-from tfemu.parsers.model import Array
+from tfemu.delegate.graph import Graph, Node
+from tfemu.runtime.memory import Memory
 
 Step = Callable[[], object]
 """Prepared work. It reads and writes the arrays that it was prepared with."""
@@ -25,7 +25,7 @@ class Backend(Protocol):
     def takes_windows(self, node: Node) -> bool:
         """Tell whether the node's operands may have gaps between their rows."""
 
-    def prepare(self, runs: Sequence[Sequence[Node]], arrays: Mapping[Value, Array]) -> list[Step]:
+    def prepare(self, runs: Sequence[Sequence[Node]], memory: Memory) -> list[Step]:
         """Return one step for each run of consecutive nodes."""
 
 

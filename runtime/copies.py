@@ -1,9 +1,7 @@
 """Each movement layer as strided copies. Every backend runs the same ones."""
 
-from typing import NamedTuple
-
-import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from itertools import accumulate, pairwise
+from typing import Generic, NamedTuple, TypeVar
 
 from tfemu.delegate.layers.movement import (
     BroadcastTo,
@@ -17,33 +15,38 @@ from tfemu.delegate.layers.movement import (
     Transpose,
 )
 from tfemu.parsers.model import Array
+from tfemu.runtime.views import View
+
+Strided = TypeVar("Strided", Array, View)
 
 
-class Copy(NamedTuple):
-    """Two views of one shape."""
+class Copy(NamedTuple, Generic[Strided]):
+    """The source is broadcast to the target."""
 
-    target: Array
-    source: Array
+    target: Strided
+    source: Strided
 
     @property
     def is_needed(self) -> bool:
         """False when there is nothing to move, as for a sub-tensor that is in its place already."""
-        target, source = self
+        target, source = self.target, self.source
+        if target.shape != source.shape or _start(target) != _start(source):
+            return target.size > 0
         axes = zip(target.shape, target.strides, source.strides, strict=True)
-        in_place = target.ctypes.data == source.ctypes.data and all(n == 1 or a == b for n, a, b in axes)
-        return target.size > 0 and not in_place
+        return target.size > 0 and any(size > 1 and a != b for size, a, b in axes)
 
 
-def copies_of(layer: Movement, *operands: Array) -> list[Copy]:
-    *inputs, out = operands
-    if out.size == 0:
-        return []
-    pairs = _views(layer, inputs, out)
-    copies = (Copy(target, np.broadcast_to(source, target.shape)) for target, source in pairs)
+def _start(x: Array | View) -> object:
+    return (x.buffer, x.offset) if isinstance(x, View) else x.ctypes.data
+
+
+def copies_of(layer: Movement, *operands: Strided) -> list[Copy[Strided]]:
+    inputs, out = list(operands[:-1]), operands[-1]
+    copies = (Copy(*pair) for pair in _pairs(layer, inputs, out)) if out.size else ()
     return [copy for copy in copies if copy.is_needed]
 
 
-def _views(layer: Movement, inputs: list[Array], out: Array) -> list[tuple[Array, Array]]:
+def _pairs(layer: Movement, inputs: list[Strided], out: Strided) -> list[tuple[Strided, Strided]]:
     x = inputs[0]
     match layer:
         case Reshape():
@@ -53,12 +56,11 @@ def _views(layer: Movement, inputs: list[Array], out: Array) -> list[tuple[Array
         case Transpose(permutation=permutation):
             return [(out, x.transpose(permutation))]
         case Slice():
-            return [(out, layer.view(x))]
+            return [(out, x[layer.index] if x.ndim else x)]
         case Concat(axis=axis):
-            ends = np.cumsum([part.shape[axis] for part in inputs[:-1]], dtype=np.intp)
-            return list(zip(np.split(out, ends, axis), inputs, strict=True))
+            return list(zip(_cut(out, axis, [part.shape[axis] for part in inputs]), inputs, strict=True))
         case Pad():
-            return _padding_views(layer, x, inputs[1], out)
+            return _padding_pairs(layer, x, inputs[1], out)
         case Tile(multiples=multiples):
             # Each axis splits into (repeat, size), so one broadcast copy writes every tile.
             for axis in reversed(range(x.ndim)):
@@ -70,17 +72,19 @@ def _views(layer: Movement, inputs: list[Array], out: Array) -> list[tuple[Array
     raise NotImplementedError(layer.label)
 
 
-def _padding_views(layer: Pad, x: Array, fill: Array, out: Array) -> list[tuple[Array, Array]]:
+def _padding_pairs(layer: Pad, x: Strided, fill: Strided, out: Strided) -> list[tuple[Strided, Strided]]:
     """Peel the border off axis by axis, so that no element is written twice."""
-    borders = []
-    for axis, (before, _) in enumerate(layer.paddings):
-        head, out, tail = np.split(out, [before, before + x.shape[axis]], axis)
+    borders: list[tuple[Strided, Strided]] = []
+    for axis, (before, after) in enumerate(layer.paddings):
+        head, out, tail = _cut(out, axis, [before, x.shape[axis], after])
         borders += [(head, fill), (tail, fill)]
     return [*borders, (out, x)]
 
 
-def _split_axis(x: Array, axis: int, outer: int) -> Array:
-    """Split an axis in two without copying, which `reshape` does not promise for a window."""
-    inner, stride = x.shape[axis] // outer, x.strides[axis]
-    shape = (*x.shape[:axis], outer, inner, *x.shape[axis + 1 :])
-    return as_strided(x, shape, (*x.strides[:axis], inner * stride, stride, *x.strides[axis + 1 :]))
+def _cut(x: Strided, axis: int, sizes: list[int]) -> list[Strided]:
+    return [x[(slice(None),) * axis + (slice(*ends),)] for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def _split_axis(x: Strided, axis: int, outer: int) -> Strided:
+    """Splitting an axis never makes `reshape` copy, whatever the strides."""
+    return x.reshape((*x.shape[:axis], outer, x.shape[axis] // outer, *x.shape[axis + 1 :]))

@@ -12,6 +12,7 @@ from tfemu.runtime.kernels.backend import NumpyBackend
 from tfemu.runtime.memory import plan_memory
 from tfemu.runtime.settings import Settings
 from tfemu.runtime.subtensors import plan_sub_tensors
+from tfemu.runtime.weights import WeightStore
 
 BACKENDS = ("jit", "numpy")
 
@@ -22,7 +23,7 @@ def check_backends(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def open_backends(settings: Settings) -> list[Backend]:
+def open_backends(settings: Settings, weights: WeightStore | None = None) -> list[Backend]:
     """Return the backends in order. Where llvmlite is missing, jit is left out."""
     backends: list[Backend] = []
     for name in settings.backends:
@@ -31,7 +32,7 @@ def open_backends(settings: Settings) -> list[Backend]:
         elif find_spec("llvmlite"):
             from tfemu.runtime.jit.backend import JitBackend
 
-            backends.append(JitBackend(settings))
+            backends.append(JitBackend(settings, weights or WeightStore()))
     if not backends:
         raise MissingDependency("the jit backend needs llvmlite: pip install llvmlite")
     return backends
@@ -40,9 +41,15 @@ def open_backends(settings: Settings) -> list[Backend]:
 class Program:
     """Write the arrays in `inputs`, call `run`, and read those in `outputs`."""
 
-    def __init__(self, graph: Graph, settings: Settings, given: Mapping[Value, Array] | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        settings: Settings,
+        given: Mapping[Value, Array] | None = None,
+        weights: WeightStore | None = None,
+    ) -> None:
         """`given` holds arrays to use for some of the graph's inputs."""
-        self._backends = open_backends(settings)
+        self._backends = open_backends(settings, weights)
         for backend in self._backends:
             graph = backend.fuse(graph, {node for node in graph.nodes if self._choose(node) is backend})
         self.graph = graph
@@ -82,5 +89,5 @@ class Program:
         steps = {}
         for backend in self._backends:
             mine = [run for run in runs if self.backend_of[run[0]] is backend]
-            steps[backend] = iter(backend.prepare(mine, self.memory.arrays))
+            steps[backend] = iter(backend.prepare(mine, self.memory))
         return [next(steps[self.backend_of[run[0]]]) for run in runs]

@@ -12,13 +12,10 @@ from math import prod
 from tfemu.delegate.graph import Graph, Node, Value, require
 from tfemu.delegate.layers.movement import Concat, Movement, Pad, Reshape, Slice
 from tfemu.parsers.model import Shape
+from tfemu.runtime.views import dense_strides
 
 # Below this many adjacent elements, strided access costs its users more than one copy does.
 _SHORTEST_RUN = 8
-
-
-def _dense_strides(shape: Shape) -> tuple[int, ...]:
-    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,7 @@ class SubTensor:
 
     @classmethod
     def whole(cls, value: Value) -> "SubTensor":
-        return cls(value, value.shape, 0, _dense_strides(value.shape))
+        return cls(value, value.shape, 0, dense_strides(value.shape))
 
     @property
     def run(self) -> int:
@@ -65,7 +62,7 @@ class SubTensor:
 
     def reshaped(self, shape: Shape) -> "SubTensor":
         assert self.is_dense
-        return SubTensor(self.root, shape, self.offset, _dense_strides(shape))
+        return SubTensor(self.root, shape, self.offset, dense_strides(shape))
 
 
 def plan_sub_tensors(graph: Graph, takes_windows: Callable[[Node], bool]) -> dict[Value, SubTensor]:

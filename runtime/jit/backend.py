@@ -1,27 +1,20 @@
 """The jit backend: plans each node as tasks, compiles their routines, and runs them in one native call."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 
 from tfemu.delegate.counting import round_up
-from tfemu.delegate.graph import Graph, Node, Value
-from tfemu.delegate.layers.movement import Movement
-from tfemu.delegate.layers.recurrent import Scan
+from tfemu.delegate.graph import Graph, Node, Spec, Value
 from tfemu.limits import Limit
-from tfemu.parsers.model import Array
 from tfemu.runtime.backend import Step, in_order
-from tfemu.runtime.jit.compiler import Library
-from tfemu.runtime.jit.driver import RunAlone
-from tfemu.runtime.jit.elementwise import has_formula
-from tfemu.runtime.jit.fusion import Fused, fuse
-from tfemu.runtime.jit.job import Job
-from tfemu.runtime.jit.machine import Machine, host_machine
-from tfemu.runtime.jit.planners import find_planner
-from tfemu.runtime.jit.routines.sweep import plan_elementwise, plan_movement
-from tfemu.runtime.jit.scan import LONGEST_SCAN, plan_scan
-from tfemu.runtime.jit.schedule import Schedule, Work, native_calls
-from tfemu.runtime.memory import ALIGNMENT, aligned_bytes
+from tfemu.runtime.jit.linking import Linker, NativeStep
+from tfemu.runtime.jit.machine import host_machine
+from tfemu.runtime.jit.planning import GraphPlanner
+from tfemu.runtime.jit.schedule import Schedule, Work, make_schedule
+from tfemu.runtime.jit.vector import UINT8
+from tfemu.runtime.memory import ALIGNMENT, Memory
 from tfemu.runtime.settings import Settings
+from tfemu.runtime.views import View
+from tfemu.runtime.weights import WeightStore
 
 _MOST_THREADS = 64
 
@@ -29,67 +22,39 @@ _MOST_THREADS = 64
 class JitBackend:
     name = "jit"
 
-    def __init__(self, settings: Settings, machine: Machine | None = None) -> None:
-        self._settings, self.machine = settings, machine or host_machine(settings.instruction_set)
-        self._threads = min(settings.threads, _MOST_THREADS)
+    def __init__(self, settings: Settings, weights: WeightStore) -> None:
+        self._settings, self._weights = settings, weights
+        self.machine = host_machine(settings.instruction_set)
+        self._planner = GraphPlanner(
+            self.machine.isa, min(settings.threads, _MOST_THREADS), settings, weights
+        )
         self.scratch_bytes = 0
 
     def accepts(self, node: Node) -> bool:
-        if isinstance(node.layer, Movement):
-            return not node.output.dtype.hasobject and node.output.dtype.itemsize <= 8
-        if isinstance(node.layer, Scan):
-            short = node.inputs[0].shape[node.layer.time_axis] <= LONGEST_SCAN
-            filled = all(value.size for value in node.inputs + node.outputs)
-            return short and filled and all(map(self.accepts, node.layer.body.nodes))
-        return isinstance(node.layer, Fused) or self._is_elementwise(node) or find_planner(node) is not None
+        return self._planner.accepts(node)
 
     def fuse(self, graph: Graph, mine: Collection[Node]) -> Graph:
-        if "jit_fusion" in self._settings.disabled_passes:
-            return graph
-        return fuse(
-            graph, lambda n: n in mine and self._is_elementwise(n), lambda n: n in mine and _is_head(n)
-        )
+        return self._planner.fuse(graph, mine)
 
     def takes_windows(self, node: Node) -> bool:
-        return _is_head(node) if find_planner(node) else not isinstance(node.layer, Scan)
+        return self._planner.takes_windows(node)
 
-    def prepare(self, runs: Sequence[Sequence[Node]], arrays: Mapping[Value, Array]) -> list[Step]:
-        works = [[work for node in run for work in self.plan(node, arrays)] for run in runs]
-        tasks = [work.task for run in works for work in run]
-        if not tasks:
-            return [in_order([]) for _ in runs]
-        size = round_up(max(task.scratch_bytes for task in tasks), ALIGNMENT)
-        self.scratch_bytes = size * self._threads
+    def prepare(self, runs: Sequence[Sequence[Node]], memory: Memory) -> list[Step]:
+        return self.link(self.schedule(runs, memory.views), memory)
+
+    def schedule(self, runs: Sequence[Sequence[Node]], views: Mapping[Value, View]) -> list[Schedule]:
+        """Return one schedule for each run. They hold no addresses, so they can be pickled with the views."""
+        planner = self._planner
+        listings = [planner.plan(run, views) for run in runs]
+        tasks = (each.task for listing in listings for each in listing if isinstance(each, Work))
+        size = round_up(max((task.scratch_bytes for task in tasks), default=0), ALIGNMENT)
+        self.scratch_bytes = size * planner.threads + planner.workspace.spec.nbytes
         Limit.ARENA_BYTES.check(self.scratch_bytes, "the model's scratch space")
-        scratch = (self._settings.allocator or aligned_bytes)(self.scratch_bytes).reshape(self._threads, size)
-        library = Library([RunAlone(), *(task.routine for task in tasks)], self.machine)
-        return [in_order([Schedule(call, library, scratch) for call in native_calls(run)]) for run in works]
+        scratch = View.new(Spec((planner.threads, size), UINT8))
+        return [make_schedule(listing, scratch) for listing in listings]
 
-    def plan(self, node: Node, arrays: Mapping[Value, Array]) -> list[Work]:
-        layer, operands = node.layer, [arrays[value] for value in node.inputs + node.outputs]
-        if not node.outputs[0].size:
-            return []
-        if isinstance(layer, Movement):
-            return [Work.of(task) for task in plan_movement(layer, operands, self.machine.isa)]
-        if isinstance(layer, Scan):
-            body = self.fuse(layer.body, set(layer.body.nodes))
-            return plan_scan(replace(layer, body=body), operands, self)
-        return [self._plan_job(node, arrays)]
-
-    def _plan_job(self, node: Node, arrays: Mapping[Value, Array]) -> Work:
-        group = node.layer
-        if not isinstance(group, Fused):
-            group = Fused(None, (node,)) if self._is_elementwise(node) else Fused(node, ())
-        job = Job(group.head, group.tail, arrays, self.machine.isa, self._threads)
-        planner = group.head and find_planner(group.head)
-        task = planner.plan(job, group.head.layer) if planner and group.head else plan_elementwise(job)
-        describe = job.describe_fault
-        return Work.of(task, lambda: f"{node.description}: {describe()}")
-
-    def _is_elementwise(self, node: Node) -> bool:
-        return len(node.outputs) == 1 and has_formula(node, self.machine.isa)
-
-
-def _is_head(node: Node) -> bool:
-    planner = find_planner(node)
-    return planner is not None and planner.ends_in_formula
+    def link(self, schedules: Sequence[Schedule], memory: Memory) -> list[Step]:
+        if not any(schedule.pieces for schedule in schedules):
+            return [in_order([]) for _ in schedules]
+        linker = Linker(schedules, self.machine, memory, self._weights, self._settings.allocator)
+        return [NativeStep(schedule, linker) for schedule in schedules]

@@ -58,6 +58,10 @@ class Code:
             self._loaded[position] = (self._arguments + position).load_pointer(UINT8).value
         return Ptr(self.builder, self._loaded[position], np.dtype(dtype))
 
+    def move_argument(self, position: int, distance: Vec) -> None:
+        """From here on, have the argument point so many bytes further. Call it outside all loops."""
+        self._loaded[position] = (self.argument(position, UINT8) + distance).value
+
     def constant(self, value: float, dtype: DTypeLike, lanes: int = 1) -> Vec:
         return constant(self.builder, value, dtype, lanes)
 

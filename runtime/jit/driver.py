@@ -1,8 +1,9 @@
-"""The native loops that run a list of tasks, on one thread or on several.
+"""The native loops that run a schedule, on one thread or on several.
 
-A schedule is int64 words: a header, then a row for each piece of each task. Whoever claims a piece
-runs it, so a thread that is late or absent delays nobody. Each prefers the same share of every task,
-which keeps its data in its own cache.
+A schedule is int64 words: a `Header`, and then a `Row` for each call, which names the row to go on with.
+A row may hand a stretch of tasks to a team, as a `Shared` header and a `Piece` for each piece of each task.
+Whoever claims a piece runs it, so a thread that is late or absent delays nobody. Each prefers the same
+share of every task, which keeps its data in its own cache.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,7 +21,30 @@ _LINE = 8
 """Words in a cache line. Words that different threads write lie in different lines."""
 
 
+LONGEST_CALL = 400_000_000
+"""Cycles. Python sees Ctrl-C only between native calls, so none should last much over a tenth of a second."""
+FROM_THE_START = 0
+
+
 class Header(IntEnum):
+    FIRST_ROW = 0
+    ROWS = 1
+    SCRATCH = 2
+    SIZE = _LINE
+
+
+class Row(IntEnum):
+    """It starts as a `Piece` does."""
+
+    NEXT = 4
+    OTHERWISE = 5
+    """The row for a status other than 0. If that means failure, -1 less its first piece's number."""
+    CYCLES = 6
+    IS_SHARED = 7
+    SIZE = _LINE
+
+
+class Shared(IntEnum):
     PIECES = 0
     THREADS = 1
     SCRATCH = 2
@@ -76,40 +100,57 @@ _SPINS_BEFORE_SLEEPING = 12_000
 
 
 @dataclass(frozen=True)
-class RunAlone:
-    """Takes a schedule as its arguments. Returns the header's FAILED."""
+class Drive:
+    """Takes a schedule as its arguments, and a team's board as its scratch if any row is shared.
+
+    It returns 0 when done, -1 less the number of a piece that failed, or a positive number after
+    `LONGEST_CALL`. Given that number as `end`, it goes on from where it paused.
+    """
 
     def emit(self, code: Code) -> None:
         schedule = code.arguments
+        first, rows = ((schedule + field).load() for field in (Header.FIRST_ROW, Header.ROWS))
         scratch = (schedule + Header.SCRATCH).load_pointer(UINT8)
-        for number in code.loop((schedule + Header.PIECES).load()):
-            with code.when(_call(code, _piece(schedule, number), scratch).differs(0)):
-                code.finish(number + 1)
+        number = code.variable(first.where(code.end.equals(FROM_THE_START), code.end - 1))
+        spent = code.variable(0)
+        with code.forever() as finish_if:
+            finish_if(number.get() >= rows)
+            row = schedule + Header.SIZE + number.get() * Row.SIZE
+            cycles = spent.get() + (row + Row.CYCLES).load()
+            with code.when(cycles > LONGEST_CALL), code.when(spent.get() > 0):
+                code.finish(number.get() + 1)
+            spent.set(cycles)
+            status = _call(code, row, code.scratch.where((row + Row.IS_SHARED).load().differs(0), scratch))
+            number.set((row + Row.NEXT).load())
+            with code.when(status.differs(0)):
+                number.set((row + Row.OTHERWISE).load())
+                with code.when(number.get() < 0):
+                    code.finish(number.get() + 1 - status)
 
 
 @dataclass(frozen=True)
 class Lead:
-    """As RunAlone, with a board as its scratch."""
+    """Takes a `Shared` header as its arguments, and a board as its scratch. Returns the header's FAILED."""
 
     def emit(self, code: Code) -> None:
         schedule, board = code.arguments, code.scratch.view(INT64)
-        count = (schedule + Header.PIECES).load()
-        for field in (Header.FAILED, Header.DONE):
+        count = (schedule + Shared.PIECES).load()
+        for field in (Shared.FAILED, Shared.DONE):
             (schedule + field).store(code.index(0))
         for number in code.loop(count):
             (_piece(schedule, number) + Piece.CLAIMED).store(code.index(0))
         (board + Board.SCHEDULE).exchange(schedule.address())
         (board + Board.RUN).increase(1)
-        for helper in code.between(1, (schedule + Header.THREADS).load()):
+        for helper in code.between(1, (schedule + Shared.THREADS).load()):
             _wake(code, board, _alarm(board, helper))
         _work(code, schedule, board, code.index(0))
         with _waiting(code, board) as leave_if:
-            leave_if((schedule + Header.DONE).load_shared() >= count)
+            leave_if((schedule + Shared.DONE).load_shared() >= count)
         # The schedule may be reset or freed next, so no helper may be left reading it.
         (board + Board.SCHEDULE).exchange(code.index(0))
         with _waiting(code, board) as leave_if:
             leave_if((board + Board.BUSY).load_shared().equals(0))
-        with code.when((failed := (schedule + Header.FAILED).load()).differs(0)):
+        with code.when((failed := (schedule + Shared.FAILED).load()).differs(0)):
             code.finish(failed)
 
 
@@ -151,7 +192,7 @@ def _wake(code: Code, board: Ptr, alarm: Ptr) -> None:
 
 
 def _piece(schedule: Ptr, number: Index) -> Ptr:
-    return schedule + Header.SIZE + number * Piece.SIZE
+    return schedule + Shared.SIZE + number * Piece.SIZE
 
 
 def _call(code: Code, piece: Ptr, scratch: Ptr) -> Vec:
@@ -165,16 +206,16 @@ def _call(code: Code, piece: Ptr, scratch: Ptr) -> Vec:
 
 
 def _work(code: Code, schedule: Ptr, board: Ptr, thread: Vec) -> None:
-    threads, first = (schedule + Header.THREADS).load(), code.variable(0)
-    scratch = (schedule + Header.SCRATCH).load_pointer(UINT8)
-    scratch += thread * (schedule + Header.SCRATCH_BYTES).load()
+    threads, first = (schedule + Shared.THREADS).load(), code.variable(0)
+    scratch = (schedule + Shared.SCRATCH).load_pointer(UINT8)
+    scratch += thread * (schedule + Shared.SCRATCH_BYTES).load()
     with code.forever() as finish_if:
-        finish_if(first.get() >= (schedule + Header.PIECES).load())
+        finish_if(first.get() >= (schedule + Shared.PIECES).load())
         count = (_piece(schedule, first.get()) + Piece.SIBLINGS).load()
         with code.when((count > 1) | thread.equals(0)):
             # Pieces start only after all of the tasks before, so this many done means just those.
             with _waiting(code, board) as leave_if:
-                leave_if((schedule + Header.DONE).load_shared() >= first.get())
+                leave_if((schedule + Shared.DONE).load_shared() >= first.get())
             for turn in code.loop(count):
                 number = first.get() + (thread * count // threads + turn) % count
                 claim = _piece(schedule, number) + Piece.CLAIMED
@@ -182,13 +223,13 @@ def _work(code: Code, schedule: Ptr, board: Ptr, thread: Vec) -> None:
                     code.when(claim.load_shared().equals(0)),
                     code.when(claim.exchange(code.index(1)).equals(0)),
                 ):
-                    healthy = (schedule + Header.FAILED).load_shared().equals(0)
+                    healthy = (schedule + Shared.FAILED).load_shared().equals(0)
                     with (
                         code.when(healthy),
                         code.when(_call(code, _piece(schedule, number), scratch).differs(0)),
                     ):
-                        (schedule + Header.FAILED).exchange(number + 1)
-                    (schedule + Header.DONE).increase(1)
+                        (schedule + Shared.FAILED).exchange(number + 1)
+                    (schedule + Shared.DONE).increase(1)
         first.set(first.get() + count)
 
 

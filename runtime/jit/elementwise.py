@@ -8,7 +8,6 @@ import numpy as np
 from tfemu.delegate.graph import DType, Node, Value
 from tfemu.delegate.layers import elementwise as layers
 from tfemu.delegate.layers.elementwise import BinaryOp, Comparison, UnaryOp
-from tfemu.parsers.model import Array
 from tfemu.runtime.jit import transcendental
 from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.formula import Sketch, Term, costs
@@ -16,6 +15,7 @@ from tfemu.runtime.jit.isa.portable import InstructionSet, look_up
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.requantize import apply_stage, cast, clamp, rescale, round_away
 from tfemu.runtime.jit.vector import FLOAT32, INT32, INT64, Vec
+from tfemu.runtime.views import View
 
 _TRANSCENDENTAL: dict[UnaryOp, Callable[[Vec], Vec]] = {
     UnaryOp.EXP: transcendental.exp,
@@ -92,14 +92,14 @@ def sketch_nodes(
     sketch: Sketch,
     nodes: Sequence[Node],
     terms: dict[Value, Term],
-    arrays: Mapping[Value, Array],
+    views: Mapping[Value, View],
     isa: InstructionSet,
 ) -> None:
     """Add the nodes' steps, and their results to `terms`. Values not in there are read from memory."""
     for node in nodes:
         for value in node.inputs:
             if value not in terms:
-                terms[value] = sketch.read(arrays[value])
+                terms[value] = sketch.read(views[value])
         terms[node.output] = _sketch_node(sketch, node, isa, *(terms[value] for value in node.inputs))
 
 

@@ -12,8 +12,9 @@ from tfemu.delegate.graph import DType
 from tfemu.parsers.model import Array, Shape
 from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.pointer import Ptr
-from tfemu.runtime.jit.task import element_strides
+from tfemu.runtime.jit.task import Argument, element_strides
 from tfemu.runtime.jit.vector import Index, Vec, padded
+from tfemu.runtime.views import View
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Strides = tuple[int, ...]
@@ -151,30 +152,30 @@ def costs(instructions: int) -> Callable[[Function], Function]:
 class Sketch:
     """Collects the steps and the arguments of a formula that writes `out`."""
 
-    def __init__(self, out: Array) -> None:
+    def __init__(self, out: View) -> None:
         self.out = out
         self.faults: list[str] = []
         self._steps: list[Access | Call | None] = []
-        self._arrays: list[Array] = []
+        self._views: list[View] = []
         self._parameters = bytearray()
 
     def source(self) -> Term:
         return self._add(None)
 
-    def read(self, array: Array) -> Term:
-        """Return an array's element at each position, broadcasting it."""
-        if not array.flags.writeable and array.nbytes <= _LARGEST_PARAMETER:
-            return self.parameter(array, array.dtype)
-        return self.read_in_place(array)
+    def read(self, view: View) -> Term:
+        """Return a view's element at each position, broadcasting it."""
+        if view.is_constant and view.nbytes <= _LARGEST_PARAMETER:
+            return self.parameter(view.values, view.dtype)
+        return self.read_in_place(view)
 
-    def read_in_place(self, array: Array) -> Term:
-        self._arrays.append(array)
-        return self._add(Access(_PARAMETERS + len(self._arrays), 0, array.dtype, self._strides(array)))
+    def read_in_place(self, view: View) -> Term:
+        self._views.append(view)
+        return self._add(Access(_PARAMETERS + len(self._views), 0, view.dtype, self._strides(view)))
 
     def parameter(self, values: ArrayLike, dtype: DTypeLike) -> Term:
         """As `read`, for constants."""
         array = np.asarray(values).astype(dtype, order="C")
-        return self._add(Access(_PARAMETERS, self._pack(array), array.dtype, self._strides(array)))
+        return self._add(Access(_PARAMETERS, self._pack(array), array.dtype, self._strides(View.of(array))))
 
     def table(self, entries: Array) -> Term:
         """Return a pointer to constants."""
@@ -184,8 +185,12 @@ class Sketch:
         """Add a call of a module's function. Arguments other than terms are fixed in the code."""
         return self._add(Call(function, arguments))
 
-    def finish(self, result: Term) -> tuple[Formula, list[Array]]:
-        arguments = [self.out, np.frombuffer(bytes(self._parameters), np.uint8), *self._arrays]
+    def finish(self, result: Term) -> tuple[Formula, list[Argument]]:
+        arguments: list[Argument] = [
+            self.out,
+            View.of(np.frombuffer(self._parameters, np.uint8).copy()),
+            *self._views,
+        ]
         output = Access(_OUTPUT, 0, self.out.dtype, element_strides(self.out))
         return Formula(tuple(self._steps), result, output, len(arguments)), arguments
 
@@ -198,8 +203,8 @@ class Sketch:
         self._parameters += array.tobytes()
         return len(self._parameters) - array.nbytes
 
-    def _strides(self, array: Array) -> Strides:
-        return (0,) * (self.out.ndim - array.ndim) + element_strides(array)
+    def _strides(self, view: View) -> Strides:
+        return (0,) * (self.out.ndim - view.ndim) + element_strides(view)
 
 
 def merge_axes(shape: Shape, layouts: Sequence[Strides]) -> tuple[Shape, list[Strides]]:

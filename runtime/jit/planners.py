@@ -1,6 +1,6 @@
 """Which layers the backend takes, and the planner for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from tfemu.delegate.layers.resize import ResizeBilinear
 from tfemu.delegate.layers.sequential import Sequential
 from tfemu.delegate.layers.softmax import QuantizedSoftmax, Softmax
 from tfemu.runtime.jit.elementwise import is_plain
-from tfemu.runtime.jit.job import Job
+from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.convolution_plan import (
     plan_batch_matmul,
     plan_convolution,
@@ -30,7 +30,7 @@ from tfemu.runtime.jit.task import Task
 
 @dataclass(frozen=True)
 class Planner:
-    plan: Callable[[Job, Any], Task]
+    plan: Callable[[Request, Any], Task | Sequence[Task]]
     accepts: Callable[[Node], bool] = lambda node: True
     ends_in_formula: bool = True
     """Whether it stores through a formula, which lets it take windows and fused elementwise layers."""
@@ -52,9 +52,9 @@ def _reads_numbers(node: Node) -> bool:
     return node.inputs[0].dtype.kind != "b"
 
 
-def _plan_sequential(job: Job, layer: Sequential) -> Task:
-    """The planners of sums keep to `job.order`."""
-    return _PLANNERS[type(layer.layer)].plan(job, layer.layer)
+def _plan_sequential(request: Request, layer: Sequential) -> Task | Sequence[Task]:
+    """The planners of sums keep to `request.order`."""
+    return _PLANNERS[type(layer.layer)].plan(request, layer.layer)
 
 
 def _sums_in_float32(node: Node) -> bool:

@@ -1,12 +1,15 @@
 """Generated functions, and calls of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from tfemu.parsers.model import Array
 from tfemu.runtime.jit.code import Code
-from tfemu.runtime.memory import aligned_bytes
+from tfemu.runtime.views import View
+from tfemu.runtime.weights import Packed
+
+Argument: TypeAlias = View | Packed
+"""What a routine is given the address of."""
 
 
 class Routine(Protocol):
@@ -19,26 +22,28 @@ class Routine(Protocol):
         """Emit the work for the items from `code.begin` to `code.end`."""
 
 
+class Complaint(NamedTuple):
+    """What to say of a failed check: `explain(*arguments)`, with each View's array in its place."""
+
+    explain: Callable[..., object] = str
+    arguments: tuple[Any, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """A routine with its arguments. Items are independent, so threads may share them out."""
 
     routine: Routine
-    arguments: Sequence[Array]
+    arguments: Sequence[Argument]
     items: int
     cycles: float
     """A rough cost of all items, to judge whether sharing them pays."""
     scratch_bytes: int = 0
+    complaint: Complaint | None = None
+    """For checks that the routine makes itself. A formula's checks bring their own."""
 
 
-def element_strides(array: Array) -> tuple[int, ...]:
+def element_strides(view: View) -> tuple[int, ...]:
     """Return strides in elements. An axis of one gets 0, so that equal layouts compare equal."""
-    axes = zip(array.shape, array.strides, strict=True)
-    return tuple(stride // array.itemsize if size > 1 else 0 for size, stride in axes)
-
-
-def aligned_copy(array: Array) -> Array:
-    """Return a copy from which no vector load straddles two cache lines."""
-    copy = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
+    axes = zip(view.shape, view.strides, strict=True)
+    return tuple(stride // view.itemsize if size > 1 else 0 for size, stride in axes)

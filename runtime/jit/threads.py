@@ -6,19 +6,20 @@ import os
 import sys
 import threading
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
 from tfemu.runtime.jit.compiler import NATIVE_FUNCTION, Library
-from tfemu.runtime.jit.driver import Alarm, Board, Help, Lead
+from tfemu.runtime.jit.driver import Alarm, Board, Help
 from tfemu.runtime.jit.machine import host_machine
 from tfemu.runtime.memory import aligned_bytes
 
 
 @functools.cache
 def _library() -> Library:
-    return Library([Lead(), Help()], host_machine())
+    return Library([Help()], host_machine())
 
 
 def _board_functions() -> list[int]:
@@ -42,22 +43,18 @@ class Team:
 
     def __init__(self, threads: int) -> None:
         self._library = _library()
-        self._lead = NATIVE_FUNCTION(self._library.addresses[Lead()])
         self._board = aligned_bytes(8 * (Board.SIZE + (threads - 1) * Alarm.SIZE)).view(np.int64)
         self._board[Board.YIELD : Board.RELEASE + 1] = _board_functions()
         self._board[Board.SIZE + Alarm.LOCK :: Alarm.SIZE] = [_new_held_lock() for _ in range(1, threads)]
-        self._address = self._board.ctypes.data
+        self.board_address = self._board.ctypes.data
         # If the system refuses a thread, the others do its share.
         with suppress(RuntimeError):
             for number in range(1, threads):
                 threading.Thread(target=self._serve, args=[number], name="tfemu-helper", daemon=True).start()
 
-    def run(self, schedule: int) -> int:
-        return int(self._lead(schedule, 0, 0, self._address))
-
     def _serve(self, number: int) -> None:
         """This frame keeps the team, and so the helper's board and code, for the life of the process."""
-        NATIVE_FUNCTION(self._library.addresses[Help()])(None, number, 0, self._address)
+        NATIVE_FUNCTION(self._library.addresses[Help()])(None, number, 0, self.board_address)
 
 
 _IDLE_TEAMS: defaultdict[int, list[Team]] = defaultdict(list)
@@ -66,13 +63,13 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_IDLE_TEAMS.clear)
 
 
-def run_on_team(threads: int, schedule: int) -> int:
-    """Run a schedule, and return its header's FAILED. Teams are shared by all interpreters."""
+def run_on_team(threads: int, drive: Callable[[int, int], int], row: int) -> int:
+    """Return `drive(row, the address of a team's board)`. Teams are shared by all interpreters."""
     try:
         team = _IDLE_TEAMS[threads].pop()
     except IndexError:
         team = Team(threads)
     try:
-        return team.run(schedule)
+        return drive(row, team.board_address)
     finally:
         _IDLE_TEAMS[threads].append(team)

@@ -12,7 +12,7 @@ from tfemu.runtime.backend import Step
 from tfemu.runtime.kernels.blas import with_blas_threads
 from tfemu.runtime.kernels.registry import find_kernel
 from tfemu.runtime.kernels.scratch import ScratchPool
-from tfemu.runtime.memory import new_array
+from tfemu.runtime.memory import Memory, new_array
 
 
 class NumpyBackend:
@@ -36,8 +36,8 @@ class NumpyBackend:
         found = find_kernel(node.layer)
         return found is not None and found.takes_windows
 
-    def prepare(self, runs: Sequence[Sequence[Node]], arrays: Mapping[Value, Array]) -> list[Step]:
-        return [self._prepare_run(run, arrays) for run in runs]
+    def prepare(self, runs: Sequence[Sequence[Node]], memory: Memory) -> list[Step]:
+        return [self._prepare_run(run, memory.arrays) for run in runs]
 
     def prepare_node(self, node: Node, operands: Sequence[Array]) -> Step:
         found = find_kernel(node.layer)

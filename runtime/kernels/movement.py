@@ -26,11 +26,11 @@ def move(layer: Movement, *operands: Array) -> Step:
     return step
 
 
-def _with_long_rows(copy: Copy) -> list[Copy]:
+def _with_long_rows(copy: Copy[Array]) -> list[Copy[Array]]:
     """Return the same copy with rows moved as single items, or a short last axis column by column."""
     if copy.target.size < _LARGE or copy.target.dtype.hasobject:
         return [copy]
-    target, source = copy.target.squeeze(), copy.source.squeeze()
+    target, source = copy.target.squeeze(), np.broadcast_to(copy.source, copy.target.shape).squeeze()
     if target.strides[-1] == source.strides[-1] == target.itemsize:
         row = np.dtype((np.void, target.shape[-1] * target.itemsize))
         return [Copy(target.view(row), source.view(row))]

@@ -18,15 +18,17 @@ from tfemu.parsers.model import Array, Shape
 from tfemu.runtime.jit.code import Code, tile_start
 from tfemu.runtime.jit.formula import Formula
 from tfemu.runtime.jit.isa.portable import InstructionSet
-from tfemu.runtime.jit.job import Job
 from tfemu.runtime.jit.pointer import Ptr
+from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.bands import band_height, bands
 from tfemu.runtime.jit.routines.convolution_plan import plan_filters
-from tfemu.runtime.jit.routines.dot import Dot, Sums
+from tfemu.runtime.jit.routines.dot import Dot, Sums, centered
 from tfemu.runtime.jit.routines.staging import Image, Staging, blank_row
 from tfemu.runtime.jit.routines.tile import Tile
-from tfemu.runtime.jit.task import Task, aligned_copy
+from tfemu.runtime.jit.task import Task
 from tfemu.runtime.jit.vector import FLOAT32, Index, Vec, greatest, least, padded
+from tfemu.runtime.views import View
+from tfemu.runtime.weights import Packed, aligned
 
 _WIDEST_UNROLLED = 7
 _STAGED_BYTES = 96 << 10
@@ -171,17 +173,17 @@ def _row_groups(window: Window, depth: int) -> int:
     return ceil_div(window.span(0) + depth - 1, depth)
 
 
-def plan_depthwise(job: Job, layer: DepthwiseConvolution) -> Task:
-    x, filters, bias = job.inputs
-    window, (batches, height, width, channels) = layer.window, job.out.shape
+def plan_depthwise(request: Request, layer: DepthwiseConvolution) -> Task:
+    x, filters, bias = request.inputs
+    window, (batches, height, width, channels) = layer.window, request.out.shape
     if channels != x.shape[3]:
-        return plan_filters(job, layer, window, x, filters.transpose(3, 1, 2, 0), bias)
-    sums = Sums(job, layer, filters[0].transpose(2, 0, 1), bias)
+        return plan_filters(request, layer, window, x, filters.transpose((3, 1, 2, 0)), bias)
+    sums = Sums(request, layer, filters[0].transpose((2, 0, 1)), bias)
     if window.dilations[0] > 1 or window.size[0] == 1:
         # Interleaved neighbours would mostly meet zero weights.
         sums.sum_one_by_one()
     dot, (formula, arguments, starts) = sums.dot, sums.finish()
-    image, tile = Image.of(x), _best_tile(window, width, channels, dot, formula, job.isa)
+    image, tile = Image.of(x), _best_tile(window, width, channels, dot, formula, request.isa)
     edges = ceil_div(width, tile.pixels) - len(_inner_tiles(window, x.shape[2], width, tile.pixels))
     staging, band, scratch = None, height, 0
     if x.dtype != FLOAT32 or edges > 3 or (edges and window.size[1] > _WIDEST_UNROLLED):
@@ -189,20 +191,25 @@ def plan_depthwise(job: Job, layer: DepthwiseConvolution) -> Task:
         row_bytes = staging.pitch // dot.depth * dot.operand.itemsize
         band = band_height(height, _STAGED_BYTES, row_bytes, window.strides[0], window.span(0))
         scratch = (window.reach(0, band) + dot.depth - 1) * row_bytes
-    routine = Depthwise(image, staging, window, job.out.shape, dot, tile, band, formula)
-    constants = aligned_copy(_pack(sums.weights, window, dot)), aligned_copy(starts)
+    routine = Depthwise(image, staging, window, request.out.shape, dot, tile, band, formula)
+    constants = (
+        Packed(_pack, (sums.weights, sums.zero_point, _row_groups(window, dot.depth), dot)),
+        View.of(aligned(starts)),
+    )
     arguments += [x, *constants, blank_row(staging, layer.input_zero_point)]
-    cycles = job.out.size / tile.lanes * (prod(window.size) / 2 + prod(window.strides) / 2 + formula.cost / 3)
+    cycles = (
+        request.out.size / tile.lanes * (prod(window.size) / 2 + prod(window.strides) / 2 + formula.cost / 3)
+    )
     return Task(routine, arguments, batches * height, cycles, scratch)
 
 
-def _pack(weights: Array, window: Window, dot: Dot) -> Array:
+def _pack(weights: Array, zero_point: int, row_groups: int, dot: Dot) -> Array:
     """Return [phase][group of rows][tap][channel][depth], from [channel][row][tap]."""
     channels, rows, taps = weights.shape
-    groups = rows if dot.depth == 1 else _row_groups(window, dot.depth)
+    groups = rows if dot.depth == 1 else row_groups
     packed = np.zeros((dot.depth, groups * dot.depth, taps, channels), dot.weight)
     for phase in range(dot.depth):
-        packed[phase, phase : phase + rows] = weights.transpose(1, 2, 0)
+        packed[phase, phase : phase + rows] = centered(weights, zero_point).transpose(1, 2, 0)
     return packed.reshape(dot.depth, groups, dot.depth, taps, channels).transpose(0, 1, 3, 4, 2)
 
 

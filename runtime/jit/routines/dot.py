@@ -12,10 +12,12 @@ from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.elementwise import binary
 from tfemu.runtime.jit.formula import Formula
 from tfemu.runtime.jit.isa.portable import InstructionSet
-from tfemu.runtime.jit.job import Job
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.requantize import apply_stage, cast
+from tfemu.runtime.jit.request import Request
+from tfemu.runtime.jit.task import Argument
 from tfemu.runtime.jit.vector import FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, Vec
+from tfemu.runtime.views import View
 
 
 @dataclass(frozen=True)
@@ -50,20 +52,38 @@ DOUBLES = Dot(FLOAT64, FLOAT64, FLOAT64)
 WORDS = Dot(INT16, INT16, INT32, 2)
 
 
+def centered(weights: Array, zero_point: int) -> Array:
+    return weights.astype(INT16) - np.int16(zero_point) if zero_point else weights
+
+
+def _extremes(weights: Array) -> tuple[float, float]:
+    return weights.min().item(), weights.max().item()
+
+
+def _channel_sums(weights: Array, zero_point: int) -> Array:
+    totals = weights.sum(axis=tuple(range(1, weights.ndim)), dtype=INT64)
+    return np.asarray(totals - zero_point * weights[0].size)
+
+
+def _largest_magnitude(weights: Array, zero_point: int) -> int:
+    """Return the largest sum of one channel's magnitudes."""
+    return int(_channel_sums(np.abs(centered(weights, zero_point), dtype=INT32), 0).max())
+
+
 class Sums:
     """A layer's constant weights, outputs first, and how to sum their products with raw input codes."""
 
-    def __init__(self, job: Job, layer: Contraction, weights: Array, bias: Array) -> None:
-        x, isa = job.inputs[0].dtype, job.isa
-        self._job, self._layer, self._x, self._bias = job, layer, x, bias
-        self.weights, self.dot = weights, ROUNDED_FLOATS if job.order else FLOATS
+    def __init__(self, request: Request, layer: Contraction, weights: View, bias: View) -> None:
+        x, isa = request.inputs[0].dtype, request.isa
+        self._request, self._layer, self._x, self._bias = request, layer, x, bias.values
+        self.weights, self.dot = weights, ROUNDED_FLOATS if request.order else FLOATS
+        self.zero_point = layer.weight_zero_point
+        """What packing subtracts from each weight."""
         self.offset = 0
         """What staging adds to each input to make it the dot product's operand."""
         self.are_bytes = x.itemsize == weights.itemsize == 1
         if x == FLOAT32:
             return
-        if layer.weight_zero_point:
-            self.weights = weights.astype(INT16) - np.int16(layer.weight_zero_point)
         wide = bias.dtype == INT64
         self.dot = DOUBLES if wide and self.largest() >= 1 << 31 else WORDS
         if isa.byte_operand is not None and x.itemsize == 1 and self.fit_bytes and not wide:
@@ -71,43 +91,47 @@ class Sums:
             self.offset = int(np.iinfo(isa.byte_operand).min - np.iinfo(x).min)
 
     @property
+    def extremes(self) -> tuple[float, float]:
+        low, high = self._request.weights.fact(_extremes, self.weights)
+        return low - self.zero_point, high - self.zero_point
+
+    @property
     def fit_bytes(self) -> bool:
-        weights = self.weights
-        return weights.dtype == INT8 or (
-            weights.dtype.kind != "f" and -128 <= weights.min() <= weights.max() < 128
-        )
+        if self.weights.dtype == INT8 and not self.zero_point:
+            return True
+        return self.weights.dtype.kind != "f" and self.extremes[0] >= -128 and self.extremes[1] < 128
 
     def largest(self) -> int:
         """Bound every partial sum of products."""
-        magnitudes = np.abs(self.weights, dtype=INT32).reshape(len(self.weights), -1).sum(axis=1, dtype=INT64)
-        return int(magnitudes.max()) * max(-np.iinfo(self._x).min, np.iinfo(self._x).max)
+        magnitude = self._request.weights.fact(_largest_magnitude, self.weights, self.zero_point)
+        return magnitude * max(-np.iinfo(self._x).min, np.iinfo(self._x).max)
 
     def sum_one_by_one(self) -> None:
         """Take plain products, in the narrowest float type that holds their sums exactly."""
         if self._x != FLOAT32:
             self.dot, self.offset = FLOATS if self.largest() <= 1 << 24 else DOUBLES, 0
 
-    def finish(self) -> tuple[Formula, list[Array], Array]:
-        """Return the job's formula, its arguments, and what each channel's sum starts from."""
-        job, bias = self._job, self._bias
+    def finish(self) -> tuple[Formula, list[Argument], Array]:
+        """Return the request's formula, its arguments, and what each channel's sum starts from."""
+        request, bias = self._request, self._bias
         if zero_point := self._layer.input_zero_point + self.offset:
-            totals = self.weights.reshape(len(bias), -1).sum(axis=1, dtype=INT64)
+            totals = request.weights.fact(_channel_sums, self.weights, self.zero_point)
             bias = (bias - zero_point * totals).astype(bias.dtype)
-        if bias.dtype == self.dot.total and not job.order:
-            return *finish_sums(job, self._layer, self.dot.total), bias
-        return *finish_sums(job, self._layer, self.dot.total, bias), np.zeros(len(bias), self.dot.total)
+        if bias.dtype == self.dot.total and not request.order:
+            return *finish_sums(request, self._layer, self.dot.total), bias
+        return *finish_sums(request, self._layer, self.dot.total, bias), np.zeros(len(bias), self.dot.total)
 
 
 def finish_sums(
-    job: Job, layer: Contraction, total: DType, bias: Array | None = None
-) -> tuple[Formula, list[Array]]:
+    request: Request, layer: Contraction, total: DType, bias: Array | None = None
+) -> tuple[Formula, list[Argument]]:
     """Return the formula for sums of type `total`: add a bias that they lack, and apply the stage."""
-    sketch = job.sketch
+    sketch = request.sketch
     sums, wide = sketch.source(), bias is not None and bias.dtype == INT64
-    if job.inputs[0].dtype != FLOAT32:
+    if request.inputs[0].dtype != FLOAT32:
         # Going through int64 wraps a sum that float64 held exactly.
         sums = sketch.apply(cast, sums, INT64) if wide or total.itemsize == 8 else sums
         sums = sums if wide else sketch.apply(cast, sums, INT32)
     if bias is not None:
         sums = sketch.apply(binary, sums, sketch.parameter(bias, bias.dtype), BinaryOp.ADD)
-    return job.finish(apply_stage(sketch, layer.stage, sums, wide))
+    return request.finish(apply_stage(sketch, layer.stage, sums, wide))

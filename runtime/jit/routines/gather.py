@@ -9,9 +9,9 @@ from tfemu.delegate.graph import DType
 from tfemu.delegate.layers.indexing import FlatIndex, Gather, stray_index, stray_point
 from tfemu.parsers.model import Shape
 from tfemu.runtime.jit.code import Code, unravel
-from tfemu.runtime.jit.job import Job
+from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.rows import lanes_for
-from tfemu.runtime.jit.task import Task
+from tfemu.runtime.jit.task import Complaint, Task
 from tfemu.runtime.jit.vector import INT64, UINT8
 
 
@@ -40,13 +40,13 @@ class TakeSlices:
                     (target + start).store((source + start).load(lanes))
 
 
-def plan_gather(job: Job, layer: Gather) -> Task:
-    x, indices = job.inputs
+def plan_gather(request: Request, layer: Gather) -> Task:
+    x, indices = request.inputs
     batches, outer = prod(x.shape[: layer.batch_dims]), prod(x.shape[layer.batch_dims : layer.axis])
     size, slice_bytes = x.shape[layer.axis], prod(x.shape[layer.axis + 1 :]) * x.itemsize
     routine = TakeSlices(batches, outer, size, slice_bytes, indices.size // batches, indices.dtype)
-    job.describe_fault = lambda: str(stray_index(indices, size))
-    return Task(routine, [job.out, x, indices], batches * outer, job.out.nbytes / min(slice_bytes, 16))
+    cycles, complaint = request.out.nbytes / min(slice_bytes, 16), Complaint(stray_index, (indices, size))
+    return Task(routine, [request.out, x, indices], batches * outer, cycles, complaint=complaint)
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,13 @@ class FlattenCoordinates:
             (out + item).store(flat)
 
 
-def plan_flat_index(job: Job, layer: FlatIndex) -> Task:
-    points = job.inputs[0].reshape(-1, len(layer.shape))
-    job.describe_fault = lambda: str(stray_point(points, np.array(layer.shape)))
-    return Task(FlattenCoordinates(layer.shape, points.dtype), [job.out, points], len(points), points.size)
+def plan_flat_index(request: Request, layer: FlatIndex) -> Task:
+    points = request.inputs[0].reshape((request.out.size, len(layer.shape)))
+    complaint = Complaint(stray_point, (points, np.array(layer.shape)))
+    return Task(
+        FlattenCoordinates(layer.shape, points.dtype),
+        [request.out, points],
+        request.out.size,
+        points.size,
+        complaint=complaint,
+    )

@@ -11,7 +11,7 @@ from tfemu.delegate.layers.window import Window
 from tfemu.parsers.model import Shape
 from tfemu.runtime.jit.code import Code, unravel
 from tfemu.runtime.jit.formula import Formula, along_last_axis
-from tfemu.runtime.jit.job import Job
+from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.rows import lanes_for, lowest
 from tfemu.runtime.jit.routines.staging import Image
 from tfemu.runtime.jit.task import Task
@@ -84,10 +84,10 @@ class Pooling:
         return (nudged.cast(FLOAT64) / count.cast(FLOAT64)).cast(INT32).cast(self.image.dtype)
 
 
-def plan_pool(job: Job, layer: Pool) -> Task:
-    (x,), shape = job.inputs, job.out.shape
-    formula, arguments = job.finish()
-    lanes = lanes_for(shape[3], 4 * job.isa.lanes)
+def plan_pool(request: Request, layer: Pool) -> Task:
+    (x,), shape = request.inputs, request.out.shape
+    formula, arguments = request.finish()
+    lanes = lanes_for(shape[3], 4 * request.isa.lanes)
     routine = Pooling(Image.of(x), layer.window, shape, isinstance(layer, MaxPool), lanes, formula)
     taps = prod(np.minimum(layer.window.size, x.shape[1:3]).tolist())
-    return Task(routine, [*arguments, x], shape[0] * shape[1], job.out.size * taps * x.itemsize / 32)
+    return Task(routine, [*arguments, x], shape[0] * shape[1], request.out.size * taps * x.itemsize / 32)

@@ -9,13 +9,13 @@ from math import inf, prod
 from tfemu.delegate.counting import ceil_div
 from tfemu.delegate.graph import DType
 from tfemu.delegate.layers.reduction import ArgExtreme, Reduce, ReduceOp
-from tfemu.parsers.model import Array, Shape
+from tfemu.parsers.model import Shape
 from tfemu.runtime.jit.code import Code, tile_start, unravel
 from tfemu.runtime.jit.formula import Formula, Strides, along_last_axis, merge_axes
-from tfemu.runtime.jit.job import Job
 from tfemu.runtime.jit.pointer import Ptr
+from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.rows import fold_row, lanes_for
-from tfemu.runtime.jit.task import Task, element_strides
+from tfemu.runtime.jit.task import Argument, Task, element_strides
 from tfemu.runtime.jit.vector import INT32, UINT8, Index, Vec, padded
 
 _COMBINE: dict[ReduceOp, Callable[[Vec, Vec], Vec]] = {
@@ -139,30 +139,30 @@ class ArgReduction:
         return fold_row(code, size, lanes, places, Vec.minimum, code.constant(size, narrow))
 
 
-def plan_reduce(job: Job, layer: Reduce) -> Task:
+def plan_reduce(request: Request, layer: Reduce) -> Task:
     # Float sums keep the reference's order, since a QUANTIZE after them would show any other.
     ordered = layer.dtype.kind == "f" and layer.op in (ReduceOp.SUM, ReduceOp.PROD)
-    axes, formula, arguments = _split_axes(job, layer.axes, ordered)
+    axes, formula, arguments = _split_axes(request, layer.axes, ordered)
     return _task(Reduction(axes, layer.op, layer.dtype, formula), arguments)
 
 
-def plan_arg_extreme(job: Job, layer: ArgExtreme) -> Task:
-    axes, formula, arguments = _split_axes(job, (layer.axis,))
+def plan_arg_extreme(request: Request, layer: ArgExtreme) -> Task:
+    axes, formula, arguments = _split_axes(request, (layer.axis,))
     return _task(ArgReduction(axes, layer.largest, layer.dtype, formula), arguments)
 
 
 def _split_axes(
-    job: Job, reduced: tuple[int, ...], ordered: bool = False
-) -> tuple[Axes, Formula, list[Array]]:
-    (x,) = job.inputs
-    formula, arguments = job.finish()
+    request: Request, reduced: tuple[int, ...], ordered: bool = False
+) -> tuple[Axes, Formula, list[Argument]]:
+    (x,) = request.inputs
+    formula, arguments = request.finish()
     strides, kept = element_strides(x), [axis for axis in range(x.ndim) if axis not in reduced]
-    in_output = kept if job.out.ndim == x.ndim else range(len(kept))
+    in_output = kept if request.out.ndim == x.ndim else range(len(kept))
     layouts = [_choose(strides, kept), *(_choose(layout, in_output) for layout in formula.layouts)]
     shape, (kept_strides, *layouts) = merge_axes(_choose(x.shape, kept), layouts)
     extent, (reduced_strides,) = merge_axes(_choose(x.shape, reduced), [_choose(strides, reduced)])
     along_rows = reduced_strides[-1] == 1 and not ordered
-    lanes = 1 if along_rows else lanes_for(shape[-1], 4 * job.isa.lanes if kept_strides[-1] == 1 else 8)
+    lanes = 1 if along_rows else lanes_for(shape[-1], 4 * request.isa.lanes if kept_strides[-1] == 1 else 8)
     axes = Axes(x.dtype, shape, kept_strides, extent, reduced_strides, lanes, along_rows)
     return axes, formula.with_layouts(layouts), [*arguments, x]
 
@@ -171,6 +171,6 @@ def _choose(values: tuple[int, ...], axes: Iterable[int]) -> tuple[int, ...]:
     return tuple(values[axis] for axis in axes)
 
 
-def _task(routine: Reduction | ArgReduction, arguments: list[Array]) -> Task:
+def _task(routine: Reduction | ArgReduction, arguments: list[Argument]) -> Task:
     items = prod(routine.axes.grid)
-    return Task(routine, arguments, items, arguments[-1].size / 8 + 10 * items)
+    return Task(routine, arguments, items, prod(routine.axes.kept + routine.axes.reduced) / 8 + 10 * items)

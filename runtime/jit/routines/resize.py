@@ -6,15 +6,16 @@ import numpy as np
 
 from tfemu.delegate.graph import DType
 from tfemu.delegate.layers.resize import WEIGHT_BITS, Interpolation, ResizeBilinear, Taps
-from tfemu.parsers.model import Array, Shape
+from tfemu.parsers.model import Shape
 from tfemu.runtime.jit.code import Code, unravel
 from tfemu.runtime.jit.formula import Formula, along_last_axis
-from tfemu.runtime.jit.job import Job
 from tfemu.runtime.jit.pointer import Ptr
+from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.rows import lanes_for
 from tfemu.runtime.jit.routines.staging import Image
 from tfemu.runtime.jit.task import Task
 from tfemu.runtime.jit.vector import FLOAT32, INT32, INT64, Index, Vec
+from tfemu.runtime.views import View
 
 
 @dataclass(frozen=True)
@@ -80,18 +81,18 @@ class Bilinear:
         return total if total.dtype == FLOAT32 else total.saturate(self.image.dtype)
 
 
-def _table(taps: Taps) -> Array:
+def _table(taps: Taps) -> View:
     weights = taps.weight.astype(FLOAT32).view(INT32) if taps.weight.dtype.kind == "f" else taps.weight
-    return np.stack([taps.lower, taps.upper, weights], axis=1).astype(INT32)
+    return View.of(np.stack([taps.lower, taps.upper, weights], axis=1), INT32)
 
 
-def plan_resize(job: Job, layer: ResizeBilinear) -> Task:
-    (x,), shape = job.inputs, job.out.shape
-    formula, arguments = job.finish()
-    lanes = lanes_for(shape[3], job.isa.sweep)
+def plan_resize(request: Request, layer: ResizeBilinear) -> Task:
+    (x,), shape = request.inputs, request.out.shape
+    formula, arguments = request.finish()
+    lanes = lanes_for(shape[3], request.isa.sweep)
     routine = Bilinear(Image.of(x), shape, layer.interpolation, lanes, formula)
     scratch = 2 * x.shape[2] * shape[3] * routine.sum_type.itemsize
     arguments += [x, _table(layer.height), _table(layer.width)]
     return Task(
-        routine, arguments, shape[0] * shape[1], 4 * job.out.size / min(lanes, job.isa.lanes), scratch
+        routine, arguments, shape[0] * shape[1], 4 * request.out.size / min(lanes, request.isa.lanes), scratch
     )

@@ -3,18 +3,17 @@
 import operator
 from dataclasses import dataclass
 
-import numpy as np
-
 from tfemu.delegate.graph import DType
 from tfemu.delegate.layers.softmax import QuantizedSoftmax, Softmax
 from tfemu.runtime.jit.code import Code
-from tfemu.runtime.jit.job import Job
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.requantize import doubling_high_product, rounding_shift
+from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.rows import fold_row, lanes_for, lowest
 from tfemu.runtime.jit.task import Task
 from tfemu.runtime.jit.transcendental import exp_of_negative
 from tfemu.runtime.jit.vector import BOOL, FLOAT32, INT32, INT64, Index, Vec
+from tfemu.runtime.views import View
 
 
 def _row_maximum(code: Code, row: Ptr, size: int) -> Vec:
@@ -81,12 +80,12 @@ def _reciprocal(code: Code, x: Vec) -> tuple[Vec, Vec]:
     return (estimate << 1).saturate(INT32), exponent
 
 
-def plan_softmax(job: Job, layer: Softmax | QuantizedSoftmax) -> Task:
-    (x,), size = job.inputs, job.out.shape[-1]
+def plan_softmax(request: Request, layer: Softmax | QuantizedSoftmax) -> Task:
+    (x,), size = request.inputs, request.out.shape[-1]
     if isinstance(layer, Softmax):
-        routine, constants = FloatSoftmax(size), np.array([layer.beta], FLOAT32)
-        return Task(routine, [job.out, x, constants], x.size // size, 1.5 * x.size, 4 * size)
-    table = np.ascontiguousarray(layer.exponentials, INT32)
+        routine, constants = FloatSoftmax(size), View.of([layer.beta], FLOAT32)
+        return Task(routine, [request.out, x, constants], x.size // size, 1.5 * x.size, 4 * size)
+    table = View.of(layer.exponentials, INT32)
     return Task(
-        ByteSoftmax(size, x.dtype, layer.dtype), [job.out, x, table], x.size // size, 4 * x.size, 4 * size
+        ByteSoftmax(size, x.dtype, layer.dtype), [request.out, x, table], x.size // size, 4 * x.size, 4 * size
     )

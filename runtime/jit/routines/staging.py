@@ -9,12 +9,13 @@ import numpy as np
 
 from tfemu.delegate.graph import DType
 from tfemu.delegate.layers.window import Window
-from tfemu.parsers.model import Array, Shape
+from tfemu.parsers.model import Shape
 from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.formula import Strides
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.task import element_strides
 from tfemu.runtime.jit.vector import INT32, Index, Vec, join
+from tfemu.runtime.views import View
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Image:
     dtype: DType
 
     @classmethod
-    def of(cls, x: Array) -> "Image":
+    def of(cls, x: View) -> "Image":
         return cls(x.shape, element_strides(x)[:3], x.dtype)
 
 
@@ -101,9 +102,9 @@ class Staging:
             (target + start).store(fill.splat(lanes))
 
 
-def blank_row(staging: Staging | None, zero_point: int) -> Array:
+def blank_row(staging: Staging | None, zero_point: int) -> View:
     """Return a row of padding, laid out like the image's own rows."""
     if staging is None:
-        return np.zeros(1)
+        return View.of([0])
     image = staging.image
-    return np.full((image.shape[2] - 1) * image.strides[2] + image.shape[3], zero_point, image.dtype)
+    return View.of(np.full((image.shape[2] - 1) * image.strides[2] + image.shape[3], zero_point, image.dtype))

@@ -7,14 +7,15 @@ import numpy as np
 
 from tfemu.delegate.counting import ceil_div
 from tfemu.delegate.layers.movement import Concat, Movement
-from tfemu.parsers.model import Array, Shape
+from tfemu.parsers.model import Shape
 from tfemu.runtime.copies import Copy, copies_of
 from tfemu.runtime.jit.code import Code, tile_start
 from tfemu.runtime.jit.formula import Formula, Sketch, merge_axes
 from tfemu.runtime.jit.isa.portable import InstructionSet
-from tfemu.runtime.jit.job import Job
-from tfemu.runtime.jit.task import Task
+from tfemu.runtime.jit.request import Request
+from tfemu.runtime.jit.task import Argument, Task
 from tfemu.runtime.jit.vector import Index, Vec
+from tfemu.runtime.views import View
 
 _LONGEST_INTERLEAVE = 4
 
@@ -47,11 +48,11 @@ class Sweep:
             nest([tile_start(item, self.shape[0], self.steps[0])])
 
 
-def plan_elementwise(job: Job) -> Task:
-    return _plan(*job.finish(), job.isa, job.isa.sweep)
+def plan_elementwise(request: Request) -> Task:
+    return _plan(*request.finish(), request.out.shape, request.isa, request.isa.sweep)
 
 
-def plan_movement(layer: Movement, operands: list[Array], isa: InstructionSet) -> list[Task]:
+def plan_movement(layer: Movement, operands: list[View], isa: InstructionSet) -> list[Task]:
     *parts, out = operands
     if (
         isinstance(layer, Concat)
@@ -62,7 +63,7 @@ def plan_movement(layer: Movement, operands: list[Array], isa: InstructionSet) -
     return [plan_copy(copy, isa) for copy in copies_of(layer, *operands)]
 
 
-def _plan_interleave(parts: list[Array], out: Array, isa: InstructionSet) -> Task:
+def _plan_interleave(parts: list[View], out: View, isa: InstructionSet) -> Task:
     """Blend the parts and store whole vectors. A copy for each would store element by element."""
     bits = np.dtype(f"u{out.itemsize}")
     sketch = Sketch(out.view(bits))
@@ -70,22 +71,22 @@ def _plan_interleave(parts: list[Array], out: Array, isa: InstructionSet) -> Tas
     for position, other in enumerate(others, 1):
         mask = sketch.parameter(np.where(np.arange(len(parts)) == position, -1, 0), bits)
         result = sketch.apply(_choose, mask, other, result)
-    return _plan(*sketch.finish(result), isa, 4 * isa.lanes // bits.itemsize)
+    return _plan(*sketch.finish(result), out.shape, isa, 4 * isa.lanes // bits.itemsize)
 
 
 def _choose(code: Code, mask: Vec, chosen: Vec, rest: Vec) -> Vec:
     return chosen & mask | rest & ~mask
 
 
-def plan_copy(copy: Copy, isa: InstructionSet) -> Task:
+def plan_copy(copy: Copy[View], isa: InstructionSet) -> Task:
     bits = np.dtype(f"u{copy.target.itemsize}")
     sketch = Sketch(copy.target.view(bits))
     formula, arguments = sketch.finish(sketch.read_in_place(copy.source.view(bits)))
-    return _plan(formula, arguments, isa, 4 * isa.lanes // bits.itemsize)
+    return _plan(formula, arguments, copy.target.shape, isa, 4 * isa.lanes // bits.itemsize)
 
 
-def _plan(formula: Formula, arguments: list[Array], isa: InstructionSet, lanes: int) -> Task:
-    shape, layouts = merge_axes(arguments[0].shape, formula.layouts)
+def _plan(formula: Formula, arguments: list[Argument], shape: Shape, isa: InstructionSet, lanes: int) -> Task:
+    shape, layouts = merge_axes(shape, formula.layouts)
     tile: Shape = (_fit(shape[-1], lanes),)
     if len(shape) > 1 and shape[-1] <= _LONGEST_INTERLEAVE and layouts[0][-2:] == (shape[-1], 1):
         # A very short last axis would leave most lanes idle, so the axis before it shares the vector.

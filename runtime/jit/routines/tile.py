@@ -33,6 +33,11 @@ class Tile:
     def width(self) -> int:
         return self.vectors * self.lanes
 
+    @property
+    def block(self) -> "Tile":
+        """What of it decides how weights are packed."""
+        return Tile(1, self.channels, self.lanes)
+
     def room(self, code: Code, dtype: DType, count: int = 1) -> Ptr:
         """Return room for the sums of `count` tiles, each as [pixels][width]."""
         return code.array(count * self.pixels * self.width, dtype)
@@ -74,6 +79,8 @@ class Weights:
     width: int
     """How many channels may be read at one step."""
     zero_point: int = 0
+    vector: int | None = None
+    """From one vector of channels to the next, where each is packed as a block of its own."""
 
 
 class Accumulators:
@@ -113,7 +120,8 @@ class Accumulators:
         lanes, depth, factors = self._tile.lanes, self._dot.depth, []
         for first in range(0, self._tile.width, lanes):
             count = min(lanes, self._weights.width - first)
-            loaded = (weights + first * depth).load(count * depth).resize(lanes * depth)
+            start = first // lanes * self._weights.vector if self._weights.vector else first * depth
+            loaded = (weights + start).load(count * depth).resize(lanes * depth)
             if self._weights.zero_point:
                 loaded = loaded.cast(INT32) - self._weights.zero_point
             factors.append(loaded.cast(self._dot.weight))

@@ -14,16 +14,18 @@ from tfemu.delegate.layers.window import Window
 from tfemu.parsers.model import Array, Shape
 from tfemu.runtime.jit.code import Code, tile_start, unravel
 from tfemu.runtime.jit.formula import Formula
-from tfemu.runtime.jit.job import Job
 from tfemu.runtime.jit.pointer import Ptr
+from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.bands import bands
-from tfemu.runtime.jit.routines.dot import FLOATS, WORDS, Dot, Sums
+from tfemu.runtime.jit.routines.dot import FLOATS, WORDS, Dot, Sums, centered
 from tfemu.runtime.jit.routines.packing import blocks_of, pack
 from tfemu.runtime.jit.routines.rows import lanes_for
 from tfemu.runtime.jit.routines.staging import Image, Staging, blank_row
 from tfemu.runtime.jit.routines.tile import Accumulators, Tile, Weights, best_tile
-from tfemu.runtime.jit.task import Task, aligned_copy
+from tfemu.runtime.jit.task import Task
 from tfemu.runtime.jit.vector import Index, Vec
+from tfemu.runtime.views import View
+from tfemu.runtime.weights import Packed, aligned
 
 _DOUBLED_G = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]])
 _POINTS = 16
@@ -150,7 +152,7 @@ def _reader(start: Ptr, row_stride: int, column_stride: int, lanes: int) -> Call
     return lambda y, x: (start + (y * row_stride + x * column_stride)).load(lanes)
 
 
-def suits_winograd(sums: Sums, window: Window, x: Array, out_shape: Shape) -> bool:
+def suits_winograd(sums: Sums, window: Window, x: View, out_shape: Shape) -> bool:
     """Tell whether it is exact enough for the layer, and faster."""
     outputs, _, _, inputs = sums.weights.shape
     plain = window == Window((3, 3), padding=window.padding) and inputs == x.shape[3]
@@ -158,28 +160,35 @@ def suits_winograd(sums: Sums, window: Window, x: Array, out_shape: Shape) -> bo
     if not (plain and large and _POINTS * outputs * inputs * sums.dot.weight.itemsize <= _LARGEST_WEIGHTS):
         return False
     if sums.dot is FLOATS:
-        return bool(np.abs(sums.weights).max() < 1e30)
+        return all(abs(extreme) < 1e30 for extreme in sums.extremes)
     return sums.dot is WORDS and sums.are_bytes and 4 * sums.largest() < 1 << 31
 
 
-def plan_winograd(job: Job, sums: Sums, window: Window, x: Array, zero_point: int) -> Task:
-    (batches, height, width, outputs), inputs, dot = job.out.shape, x.shape[3], sums.dot
+def _pack_transformed(weights: Array, zero_point: int, tile: Tile, dot: Dot) -> Array:
+    outputs, _, _, inputs = weights.shape
+    transform = _DOUBLED_G / 2 if dot == FLOATS else _DOUBLED_G
+    taps = centered(weights, zero_point).reshape(outputs, 9, inputs)
+    return pack(np.kron(transform, transform).astype(np.float32) @ taps, inputs, tile, dot)
+
+
+def plan_winograd(request: Request, sums: Sums, window: Window, x: View, zero_point: int) -> Task:
+    (batches, height, width, outputs), inputs, dot = request.out.shape, x.shape[3], sums.dot
     formula, arguments, starts = sums.finish()
-    tile, cycles = best_tile(width // 2, outputs, inputs, dot, 8, job.isa)
-    transform = _DOUBLED_G / 2 if dot is FLOATS else _DOUBLED_G
-    filters = np.kron(transform, transform).astype(np.float32) @ sums.weights.reshape(outputs, 9, inputs)
-    packed = pack(filters, inputs, tile, dot)
-    weights = Weights(packed.dtype, (0, 0, packed[0].size, 0), tile.width * dot.depth, tile.width)
+    tile, cycles = best_tile(width // 2, outputs, inputs, dot, 8, request.isa)
+    packed = Packed(_pack_transformed, (sums.weights, sums.zero_point, tile.block, dot))
+    block_size = _POINTS * inputs * tile.width
+    packed_bytes = ceil_div(outputs, tile.channels) * block_size * dot.weight.itemsize
+    weights = Weights(dot.weight, (0, 0, block_size, 0), tile.width * dot.depth, tile.width)
     staging = Staging.of(Image.of(x), window, width, dot.operand, 0)
-    routine = Winograd(staging, job.out.shape, dot, weights, tile, 1, formula)
+    routine = Winograd(staging, request.out.shape, dot, weights, tile, 1, formula)
     # Each band reads all the weights, so with many of them it pays to make it longer.
-    pairs, budget = ceil_div(height, 2), min(max(packed.nbytes, 48 << 10), 192 << 10)
+    pairs, budget = ceil_div(height, 2), min(max(packed_bytes, 48 << 10), 192 << 10)
     routine = replace(routine, band=min(max(budget // (routine.transformed_size * x.itemsize * 2), 1), pairs))
     scratch = (routine.transformed_size + (2 * routine.band + 2) * staging.pitch) * dot.operand.itemsize
     arguments += [
         x,
-        aligned_copy(packed),
-        aligned_copy(blocks_of(starts, tile)),
+        packed,
+        View.of(aligned(blocks_of(starts, tile))),
         blank_row(staging, zero_point),
     ]
     return Task(routine, arguments, batches * pairs, _POINTS * cycles * batches * pairs, scratch)

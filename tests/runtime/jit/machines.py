@@ -1,10 +1,10 @@
 """Every kind of CPU that the tests can run code for, and running a graph on one between guard pages."""
 
 import platform
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from unittest.mock import DEFAULT, patch
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,8 +12,8 @@ import pytest
 from tests.runtime.jit import qemu
 from tests.runtime.jit.fences import Fences
 from tests.support.graphs import Sketch
-from tfemu.runtime.jit import backend, schedule
-from tfemu.runtime.jit.driver import RunAlone
+from tfemu.runtime.jit import backend, linking, schedule
+from tfemu.runtime.jit.driver import Drive
 from tfemu.runtime.jit.isa.avx2 import Avx2
 from tfemu.runtime.jit.isa.avx512 import Avx512Vnni
 from tfemu.runtime.jit.isa.neon import NeonDot
@@ -71,7 +71,7 @@ each_machine = pytest.mark.parametrize(
 @contextmanager
 def sharing_everything():
     """Have threads share out even the smallest task."""
-    with patch.multiple(schedule, _SMALLEST_SHARE=1e-3, _SMALLEST_SHARED_CALL=0):
+    with patch.multiple(schedule, _SMALLEST_SHARE=1e-3, _SMALLEST_SHARED_STRETCH=0):
         yield
 
 
@@ -79,24 +79,26 @@ def sharing_everything():
 def fenced(machine, at_end=True, threads=1):
     """Yield settings under which the named machine runs, and any access outside a buffer faults."""
     fences, emulated = Fences(at_end), machine in _EMULATED
-    make = partial(qemu.EmulatedSchedule, fences) if emulated else schedule.Schedule
-    substitutes = {"Schedule": lambda work, *rest: make(fences.enclose(work), *rest)}
-    if machine not in _NATIVE:
-        substitutes["host_machine"] = MACHINES.get
-    if emulated:
-        substitutes["Library"] = qemu.ForeignLibrary
-    with sharing_everything(), patch.multiple(backend, **substitutes):
+    with ExitStack() as patches:
+        patches.enter_context(sharing_everything())
+        if machine not in _NATIVE:
+            patches.enter_context(patch.object(backend, "host_machine", MACHINES.get))
+        if emulated:
+            patches.enter_context(patch.object(linking, "Library", qemu.ForeignLibrary))
+            patches.enter_context(patch.object(backend, "NativeStep", partial(qemu.EmulatedStep, fences)))
         yield Settings(("jit",), threads, fallback=False, instruction_set=machine, allocator=fences)
     fences.check()
 
 
 def routines_of(graph, machine):
     """Return the routines that the graph's layers need on any machine, without compiling them."""
-    with patch.multiple(backend, host_machine=lambda _: machine, Library=DEFAULT) as mocks:
-        mocks["Library"].side_effect = qemu.ForeignLibrary
+    with (
+        patch.object(backend, "host_machine", lambda _: machine),
+        patch.object(backend.JitBackend, "link") as link,
+    ):
+        link.side_effect = lambda schedules, memory: [None] * len(schedules)
         Program(graph, Settings(("jit",)))
-    asked = (routine for call in mocks["Library"].call_args_list for routine in call.args[0])
-    return [routine for routine in dict.fromkeys(asked) if routine != RunAlone()]
+    return [routine for routine in linking.routines_in(link.call_args.args[0]) if routine != Drive()]
 
 
 def run_layer(machine, layer, *inputs):

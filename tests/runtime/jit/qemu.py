@@ -10,8 +10,11 @@ import numpy as np
 
 from tests.runtime.jit.fences import PAGE
 from tfemu.runtime.jit.compiler import compile_object, symbol
-from tfemu.runtime.jit.driver import Alarm, Board, Header, Help, Lead, Piece, RunAlone
-from tfemu.runtime.jit.schedule import Schedule
+from tfemu.runtime.jit.driver import FROM_THE_START, Alarm, Board, Drive, Help
+from tfemu.runtime.jit.linking import NativeStep, routines_in
+from tfemu.runtime.jit.schedule import Within
+from tfemu.runtime.views import View
+from tfemu.runtime.weights import Packed
 
 _ASSEMBLER, _LINKER, _EMULATOR = TOOLS = "aarch64-linux-gnu-as", "aarch64-linux-gnu-ld", "qemu-aarch64"
 INSTALLED = all(map(shutil.which, TOOLS))
@@ -27,16 +30,15 @@ class ForeignLibrary:
         self.machine, self.addresses = machine, dict.fromkeys(routines, 1)
 
 
-class EmulatedSchedule(Schedule):
-    def __init__(self, fences, work, library, scratch):
-        super().__init__(work, library, scratch)
-        self._fences, self._machine = fences, library.machine
-        self._call = self._emulate
+class EmulatedStep(NativeStep):
+    def __init__(self, fences, schedule, linker):
+        super().__init__(schedule, linker)
+        self._fences, self._schedule, self._machine = fences, schedule, linker.library.machine
+        self._drive = self._emulate
 
-    def _emulate(self):
-        shared = self.words[Header.THREADS] > 1
-        lead, helper = (Lead(), Help()) if shared else (RunAlone(), RunAlone())
-        routines = {lead, helper, *(piece.task.routine for piece in self.pieces)}
+    def _emulate(self, row):
+        assert row == FROM_THE_START, "the runner cannot go on after a pause"
+        routines = [Help(), *routines_in([self._schedule])]
         blocks = self._fences.blocks
         with TemporaryDirectory() as name:
             folder = Path(name)
@@ -44,7 +46,7 @@ class EmulatedSchedule(Schedule):
                 (folder / f"{number}.o").write_bytes(_compiled(routine, self._machine))
             for number, block in enumerate(blocks):
                 block.tofile(folder / f"{number}.bin")
-            (folder / "data.s").write_text("\n".join(self._data(lead, helper)) + "\n")
+            (folder / "data.s").write_text("\n".join(self._data()) + "\n")
             _run(folder, _ASSEMBLER, _RUNNER, "data.s", "-o", "runner.o")
             # Nothing else is linked, so a routine that needs a library's symbol fails here.
             _run(folder, _LINKER, *folder.glob("*.o"), "-o", "runner")
@@ -55,29 +57,26 @@ class EmulatedSchedule(Schedule):
             block[:] = content
         return status.view(np.int64).item()
 
-    def _data(self, lead, helper):
+    def _data(self):
         """Yield the lines that define what runner.s refers to."""
-        header, blocks = self.words[: Header.SIZE].tolist(), self._fences.blocks
-        yield f".set PAGE, {PAGE}; .set THREADS, {header[Header.THREADS]}; .data; .balign 64"
-        header[Header.SCRATCH] = self._label(header[Header.SCRATCH])
-        yield _words("schedule", header)
-        rows = self.words[Header.SIZE :].reshape(-1, Piece.SIZE).tolist()
-        for number, (row, piece) in enumerate(zip(rows, self.pieces, strict=True)):
-            row[Piece.FUNCTION] = symbol(piece.task.routine, self._machine)
-            row[Piece.ARGUMENTS] = f"arguments{number}"
-            yield _words(f"piece{number}", row)
+        threads, blocks = self._schedule.threads, self._fences.blocks
+        yield f".set PAGE, {PAGE}; .set THREADS, {threads}; .data; .balign 64"
+        yield _words("schedule", map(self._word, self._schedule.words, self._words.tolist()))
         # With no locks to sleep on, an idle helper only gives way.
         functions = dict.fromkeys((Board.YIELD, Board.ACQUIRE, Board.RELEASE), "give_way")
-        size = Board.SIZE + header[Header.THREADS] * Alarm.SIZE
-        yield _words("board", [functions.get(word, 0) for word in range(size)])
-        yield _words("drivers", [symbol(routine, self._machine) for routine in (lead, helper)])
-        for number, piece in enumerate(self.pieces):
-            yield _words(f"arguments{number}", [self._label(a.ctypes.data) for a in piece.task.arguments])
+        yield _words("board", [functions.get(word, 0) for word in range(Board.SIZE + threads * Alarm.SIZE)])
+        yield _words("drivers", [symbol(routine, self._machine) for routine in (Drive(), Help())])
         yield _words("blocks", [*(f"block{n}, {block.size}" for n, block in enumerate(blocks)), 0])
         for number in range(len(blocks)):
             yield f'.balign PAGE; .skip PAGE; block{number}: .incbin "{number}.bin"; .skip PAGE'
 
-    def _label(self, address):
+    def _word(self, word, address):
+        if isinstance(word, int):
+            return word
+        if isinstance(word, Within):
+            return f"schedule + {8 * word.word}"
+        if not isinstance(word, View | Packed):
+            return symbol(word, self._machine)
         place = self._fences.locate(address)
         return "block{} + {}".format(*place) if place else 0
 

@@ -49,6 +49,7 @@ start_helpers:
         blr x4
 
 lead:   ldr x0, =schedule
+        mov x2, 0
         ldr x3, =board
         ldr x4, drivers
         blr x4

@@ -23,7 +23,7 @@ from tests.support.random_graphs import RandomModel
 from tfemu import Interpreter
 from tfemu.runtime.jit import cache, compiler
 from tfemu.runtime.jit.cache import CodeCache
-from tfemu.runtime.jit.driver import RunAlone
+from tfemu.runtime.jit.driver import Drive
 from tfemu.runtime.jit.isa.neon import NeonDot
 from tfemu.runtime.jit.isa.portable import InstructionSet
 from tfemu.runtime.jit.machine import host_machine
@@ -80,13 +80,13 @@ def test_no_key_holds_an_address_or_a_nameless_function():
 def test_keys_differ_by_cpu_instruction_set_and_version(monkeypatch):
     host = replace(host_machine(), isa=InstructionSet())
     changes = [{"cpu": "other"}, {"features": "+other"}, {"triple": "other"}, {"isa": NeonDot()}, {}]
-    keys = [compiler.symbol(RunAlone(), replace(host, **change)) for change in changes]
+    keys = [compiler.symbol(Drive(), replace(host, **change)) for change in changes]
     monkeypatch.setattr(compiler, "_generator_version", compiler._generator_version.__wrapped__)
-    assert compiler.symbol(RunAlone(), host) == keys[-1]
+    assert compiler.symbol(Drive(), host) == keys[-1]
     with patch("llvmlite.__version__", "0.0.1"):
-        keys.append(compiler.symbol(RunAlone(), host))
+        keys.append(compiler.symbol(Drive(), host))
     with patch.object(Path, "read_bytes", return_value=b"an edit"):
-        keys.append(compiler.symbol(RunAlone(), host))
+        keys.append(compiler.symbol(Drive(), host))
     assert len(set(keys)) == len(keys)
 
 
@@ -196,7 +196,7 @@ def growth_with_interpreters():
 
 
 def growth_with_compiling():
-    return growth(lambda: compiler.compile_object(RunAlone(), host_machine()), 300)
+    return growth(lambda: compiler.compile_object(Drive(), host_machine()), 300)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

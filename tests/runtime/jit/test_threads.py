@@ -19,17 +19,22 @@ from tests.runtime.jit.machines import sharing_everything
 from tests.support.graphs import Sketch, run_program
 from tests.support.oracle import assert_same, run_tfemu
 from tests.support.random_graphs import RandomModel
+from tfemu.delegate.graph import Graph, Spec
 from tfemu.delegate.layers.convolution import BatchMatMul
 from tfemu.delegate.layers.elementwise import Binary, BinaryOp
 from tfemu.delegate.quantization import Bounds
 from tfemu.errors import RunError
-from tfemu.runtime.jit import schedule, threads
-from tfemu.runtime.jit.compiler import Library
+from tfemu.runtime.jit import threads
+from tfemu.runtime.jit.linking import Linker, NativeStep
 from tfemu.runtime.jit.machine import host_machine
-from tfemu.runtime.jit.task import Task
-from tfemu.runtime.jit.vector import INT64
+from tfemu.runtime.jit.schedule import Work, make_schedule
+from tfemu.runtime.jit.task import Complaint, Task
+from tfemu.runtime.jit.vector import INT64, UINT8
+from tfemu.runtime.memory import plan_memory
 from tfemu.runtime.program import Program
 from tfemu.runtime.settings import Settings
+from tfemu.runtime.views import View
+from tfemu.runtime.weights import WeightStore
 
 
 def network(count, channels=16, backend="jit"):
@@ -60,17 +65,21 @@ class Meeting:
 
 def meet(count, failing=-1):
     """Run a task that ends only if `count` threads are inside it while a Python thread runs."""
-    words = np.array([0, 0, failing], np.int64)
+    view, scratch = View.new(Spec((3,), INT64)), View.new(Spec((count, 64), UINT8))
+    task = Task(Meeting(), [view], count, 1e6, complaint=Complaint(str, ("it failed",)))
+    schedule = make_schedule([Work.of(task)], scratch)
+    memory = plan_memory(Graph((), (), ()), {}, {})
+    words = memory.array(view)
+    words[2] = failing
 
     def dismiss():
         while words[0] < count:
             time.sleep(0.001)
         words[1] = 1
 
-    work = schedule.Work(Task(Meeting(), [words], count, 1e6), range(count), lambda: "it failed")
-    library = Library([schedule.RunAlone(), Meeting()], host_machine())
+    step = NativeStep(schedule, Linker([schedule], host_machine(), memory, WeightStore()))
     threading.Thread(target=dismiss).start()
-    schedule.Schedule([work], library, np.zeros((count, 64), np.uint8))()
+    step()
     return int(words[0])
 
 

@@ -74,11 +74,12 @@ def _pairs(layer: Movement, inputs: list[Strided], out: Strided) -> list[tuple[S
 
 def _padding_pairs(layer: Pad, x: Strided, fill: Strided, out: Strided) -> list[tuple[Strided, Strided]]:
     """Peel the border off axis by axis, so that no element is written twice."""
-    borders: list[tuple[Strided, Strided]] = []
+    pairs: list[tuple[Strided, Strided]] = []
     for axis, (before, after) in enumerate(layer.paddings):
         head, out, tail = _cut(out, axis, [before, x.shape[axis], after])
-        borders += [(head, fill), (tail, fill)]
-    return [*borders, (out, x)]
+        pairs += [(head, fill), (tail, fill)]
+    pairs.append((out, x))
+    return pairs
 
 
 def _cut(x: Strided, axis: int, sizes: list[int]) -> list[Strided]:

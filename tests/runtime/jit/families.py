@@ -167,6 +167,15 @@ def fully_connected(d):
     return d.add(sums.FullyConnected(**fields), d.feed(x), Value.of(weights), bias)
 
 
+@family(3)
+def shared_weights(d):
+    """Large enough to be packed in the layout that serves every number of rows."""
+    scheme, outputs, depth = d.in_turn(*SCHEMES[:3]), 16 * d.between(17, 23), d.between(1000, 1100)
+    x, weights = _factors(d, scheme, (d.pick(1, d.between(2, 20)), depth), (outputs, depth))
+    fields, bias = _contraction(d, scheme, outputs, depth)
+    return d.add(sums.FullyConnected(**fields), d.feed(x), Value.of(weights), bias)
+
+
 @family(8)
 def batch_matmul(d):
     scheme = d.in_turn(*SCHEMES[:2], SCHEMES[4], Scheme(INT16, INT16, INT64, INT16))

@@ -68,8 +68,10 @@ class _Writer:
         }
 
     def _buffer(self, data: memoryview | None) -> int:
-        if not data:
-            return 0  # By convention, the first buffer is empty.
+        if data is None:
+            # By convention, the first buffer is empty. An empty constant needs one of its own, without
+            # which LiteRT takes it for a run-time tensor.
+            return 0
         if id(data) not in self._buffer_numbers:
             self.buffers.append(data)
             self._buffer_numbers[id(data)] = len(self.buffers)

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from ai_edge_litert.schema_py_generated import ModelT
 
 from tests.parsers.samples import branching_model, dense_model, exotic_model, litert, litert_outputs, plain
 from tests.support.corpus import corpus_model, corpus_models
@@ -76,3 +77,12 @@ def test_litert_runs_a_rewritten_model_identically(name):
     inputs = [random.uniform(0, 100, detail["shape"]).astype(detail["dtype"]) for detail in details]
     rewritten = write_model(read_model(content))
     np.testing.assert_equal(litert_outputs(rewritten, inputs), litert_outputs(content, inputs))
+
+
+def test_an_empty_constant_stays_a_constant_for_litert():
+    builder = ModelBuilder()
+    x, y = builder.input([1], np.float32), builder.tensor([], np.float32)
+    shape = builder.constant(np.zeros(0, np.int32))
+    builder.op("RESHAPE", [x, shape], [y])
+    written = ModelT.InitFromPackedBuf(builder.build([y]))
+    assert written.buffers[written.subgraphs[0].tensors[shape].buffer].data is not None

@@ -1,10 +1,11 @@
 """What a backend offers: steps, prepared for the nodes that it accepts."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
-from tfemu.delegate.graph import Graph, Node
+from tfemu.delegate.graph import Graph, Node, Value
 from tfemu.runtime.memory import Memory
+from tfemu.runtime.views import View
 
 Step = Callable[[], object]
 """Prepared work. It reads and writes the arrays that it was prepared with."""
@@ -25,8 +26,11 @@ class Backend(Protocol):
     def takes_windows(self, node: Node) -> bool:
         """Tell whether the node's operands may have gaps between their rows."""
 
-    def prepare(self, runs: Sequence[Sequence[Node]], memory: Memory) -> list[Step]:
-        """Return one step for each run of consecutive nodes."""
+    def schedule(self, runs: Sequence[Sequence[Node]], views: Mapping[Value, View]) -> Sequence[Any]:
+        """Plan each run of consecutive nodes, as far as that needs no memory and no address."""
+
+    def link(self, schedules: Sequence[Any], memory: Memory) -> list[Step]:
+        """Return one step for each of the schedules."""
 
 
 def in_order(steps: Iterable[Step]) -> Step:

@@ -80,16 +80,17 @@ class Memory:
     """A plan with an array behind each of its buffers."""
 
     def __init__(
-        self,
-        plan: MemoryPlan,
-        bound: Mapping[Allocation, Array],
-        allocator: Callable[[int], Array] | None = None,
+        self, plan: MemoryPlan, given: Mapping[Value, Array], allocator: Callable[[int], Array] | None = None
     ) -> None:
-        """`bound` holds the arrays to use for some of the allocations."""
-        self.views, self.size = plan.views, plan.size
-        self._bound, self._allocator = dict(bound), allocator
+        """`given` holds dense arrays to use for some of the graph's inputs."""
+        self._bound = {plan.views[value].buffer: array for value, array in given.items()}
+        self.views, self._allocator = plan.views, allocator
+        self.size = plan.size - sum(array.nbytes for array in self._bound.values())
         self.arena = self._bound[plan.arena] = aligned_bytes(plan.arena.spec.nbytes)
         self.arrays = {value: self.array(view) for value, view in plan.views.items()}
+
+    def holds(self, buffer: Allocation) -> bool:
+        return buffer in self._bound
 
     def array(self, view: View) -> Array:
         return view.within(self.whole(view.buffer))
@@ -101,19 +102,6 @@ class Memory:
         if buffer not in self._bound:
             self._bound[buffer] = _allocate(buffer.spec, self._allocator)
         return self._bound[buffer]
-
-
-def plan_memory(
-    graph: Graph,
-    places: Mapping[Value, SubTensor],
-    given: Mapping[Value, Array],
-    allocator: Callable[[int], Array] | None = None,
-) -> Memory:
-    """Lay the graph out and bind it at once. The given arrays must be dense."""
-    outside = {value: Allocation(value.spec) for value in given if value.constant is None}
-    views = {value: View.dense(buffer, value.spec) for value, buffer in outside.items()}
-    plan = lay_out(graph, places, views, apart=allocator is not None)
-    return Memory(plan, {buffer: given[value] for value, buffer in outside.items()}, allocator)
 
 
 def _largest_result(graph: Graph) -> str:

@@ -13,7 +13,7 @@ from tfemu.runtime.jit.schedule import Schedule, Work, make_schedule
 from tfemu.runtime.jit.vector import UINT8
 from tfemu.runtime.memory import ALIGNMENT, Memory
 from tfemu.runtime.settings import Settings
-from tfemu.runtime.views import View
+from tfemu.runtime.views import Allocation, View
 from tfemu.runtime.weights import WeightStore
 
 _MOST_THREADS = 64
@@ -39,22 +39,20 @@ class JitBackend:
     def takes_windows(self, node: Node) -> bool:
         return self._planner.takes_windows(node)
 
-    def prepare(self, runs: Sequence[Sequence[Node]], memory: Memory) -> list[Step]:
-        return self.link(self.schedule(runs, memory.views), memory)
-
     def schedule(self, runs: Sequence[Sequence[Node]], views: Mapping[Value, View]) -> list[Schedule]:
-        """Return one schedule for each run. They hold no addresses, so they can be pickled with the views."""
         planner = self._planner
         listings = [planner.plan(run, views) for run in runs]
         tasks = (each.task for listing in listings for each in listing if isinstance(each, Work))
         size = round_up(max((task.scratch_bytes for task in tasks), default=0), ALIGNMENT)
-        self.scratch_bytes = size * planner.threads + planner.workspace.spec.nbytes
-        Limit.ARENA_BYTES.check(self.scratch_bytes, "the model's scratch space")
         scratch = View.new(Spec((planner.threads, size), UINT8))
         return [make_schedule(listing, scratch) for listing in listings]
 
     def link(self, schedules: Sequence[Schedule], memory: Memory) -> list[Step]:
         if not any(schedule.pieces for schedule in schedules):
             return [in_order([]) for _ in schedules]
+        buffers = {word.buffer for each in schedules for word in each.words if isinstance(word, View)}
+        own = (buffer for buffer in buffers if isinstance(buffer, Allocation) and not memory.holds(buffer))
+        self.scratch_bytes = sum(buffer.spec.nbytes for buffer in own)
+        Limit.ARENA_BYTES.check(self.scratch_bytes, "the model's scratch space")
         linker = Linker(schedules, self.machine, memory, self._weights, self._settings.allocator)
         return [NativeStep(schedule, linker) for schedule in schedules]

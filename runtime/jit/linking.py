@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from tfemu.errors import RunError
+from tfemu.errors import Error, RunError
 from tfemu.parsers.model import Array
 from tfemu.runtime.jit.compiler import NATIVE_FUNCTION, Library
 from tfemu.runtime.jit.driver import FROM_THE_START, Drive
 from tfemu.runtime.jit.machine import Machine
-from tfemu.runtime.jit.schedule import Schedule, Within, Word
+from tfemu.runtime.jit.schedule import Schedule, Within, Word, Work
 from tfemu.runtime.jit.task import Complaint, Routine
 from tfemu.runtime.jit.threads import run_on_team
 from tfemu.runtime.memory import Memory, aligned_bytes
@@ -84,9 +84,14 @@ class NativeStep:
         while status > 0:  # Back in Python, Ctrl-C is seen.
             status = self._drive(status)
         if status:
-            task, _, subject = self._pieces[-status - 1]
-            explain, arguments = task.complaint or Complaint()
-            values = (
-                self._linker.memory.array(each) if isinstance(each, View) else each for each in arguments
-            )
-            raise RunError(f"{subject}: {explain(*values)}")
+            raise self._error(self._pieces[-status - 1])
+
+    def _error(self, failed: Work) -> Error:
+        explain, arguments = failed.task.complaint or Complaint()
+        arrays = self._linker.memory.array
+        try:
+            cause = explain(*(arrays(each) if isinstance(each, View) else each for each in arguments))
+        except Error as error:
+            cause = error
+        kind = type(cause) if isinstance(cause, Error) else RunError
+        return kind(f"{failed.subject}: {cause}" if failed.subject else str(cause))

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from tfemu.delegate.graph import Graph, Node, Value
 from tfemu.delegate.layers.movement import Movement
+from tfemu.runtime.in_place import plan_in_place
 from tfemu.runtime.jit.control import find_control
 from tfemu.runtime.jit.elementwise import has_formula
 from tfemu.runtime.jit.fusion import Fused, fuse
 from tfemu.runtime.jit.isa.portable import InstructionSet
 from tfemu.runtime.jit.planners import find_planner
 from tfemu.runtime.jit.request import Request
-from tfemu.runtime.jit.routines.sweep import plan_elementwise, plan_movement
+from tfemu.runtime.jit.routines.sweep import can_move, plan_elementwise, plan_movement
 from tfemu.runtime.jit.schedule import Instruction, Work
 from tfemu.runtime.jit.task import Complaint, Task
 from tfemu.runtime.memory import lay_out
@@ -31,9 +32,12 @@ class GraphPlanner:
 
     def accepts(self, node: Node) -> bool:
         if isinstance(node.layer, Movement):
-            return not node.output.dtype.hasobject and node.output.dtype.itemsize <= 8
-        if control := find_control(node):
-            return all(self.accepts(inner) for graph in control.graphs(node.layer) for inner in graph.nodes)
+            return can_move(node.output.dtype)
+        if find_control(node):
+            movable = all(can_move(value.dtype) for value in node.inputs + node.outputs)
+            return movable and all(
+                self.accepts(inner) for graph in node.layer.graphs for inner in graph.nodes
+            )
         return isinstance(node.layer, Fused) or self._is_elementwise(node) or find_planner(node) is not None
 
     def fuse(self, graph: Graph, mine: Collection[Node]) -> Graph:
@@ -53,16 +57,16 @@ class GraphPlanner:
         """Return the instructions of a graph that a layer holds, and where its outputs lie."""
         graph = self.fuse(graph, set(graph.nodes))
         given = dict(zip(graph.inputs, inputs, strict=True))
-        places = plan_sub_tensors(graph, self.takes_windows)
+        places = plan_in_place(graph, plan_sub_tensors(graph, self.takes_windows))
         views = lay_out(graph, places, given, apart=self.settings.allocator is not None).views
         return self.plan(graph.nodes, views), [views[value] for value in graph.outputs]
 
     def _plan_node(self, node: Node, views: Mapping[Value, View]) -> list[Instruction]:
-        if not any(value.size for value in node.outputs):
+        if not (node.layer.has_effects or any(value.size for value in node.outputs)):
             return []
         inputs, outputs = ([views[value] for value in values] for values in (node.inputs, node.outputs))
         if control := find_control(node):
-            return control.plan(self, node, inputs, outputs)
+            return control(self, node, inputs, outputs)
         if isinstance(node.layer, Movement):
             return [Work.of(task) for task in plan_movement(node.layer, inputs + outputs, self.isa)]
         return [Work.of(task, node.description) for task in self._tasks(node, views)]

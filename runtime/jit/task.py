@@ -23,7 +23,10 @@ class Routine(Protocol):
 
 
 class Complaint(NamedTuple):
-    """What to say of a failed check: `explain(*arguments)`, with each View's array in its place."""
+    """What to say of a failed check: `explain(*arguments)`, with each View's array in its place.
+
+    That is the text of a RunError, or else an error, which it may return or raise.
+    """
 
     explain: Callable[..., object] = str
     arguments: tuple[Any, ...] = ()

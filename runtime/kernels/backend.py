@@ -13,6 +13,7 @@ from tfemu.runtime.kernels.blas import with_blas_threads
 from tfemu.runtime.kernels.registry import find_kernel
 from tfemu.runtime.kernels.scratch import ScratchPool
 from tfemu.runtime.memory import Memory, new_array
+from tfemu.runtime.views import View
 
 
 class NumpyBackend:
@@ -36,8 +37,13 @@ class NumpyBackend:
         found = find_kernel(node.layer)
         return found is not None and found.takes_windows
 
-    def prepare(self, runs: Sequence[Sequence[Node]], memory: Memory) -> list[Step]:
-        return [self._prepare_run(run, memory.arrays) for run in runs]
+    def schedule(
+        self, runs: Sequence[Sequence[Node]], views: Mapping[Value, View]
+    ) -> Sequence[Sequence[Node]]:
+        return runs
+
+    def link(self, schedules: Sequence[Sequence[Node]], memory: Memory) -> list[Step]:
+        return [self._prepare_run(run, memory.arrays) for run in schedules]
 
     def prepare_node(self, node: Node, operands: Sequence[Array]) -> Step:
         found = find_kernel(node.layer)

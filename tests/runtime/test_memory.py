@@ -12,7 +12,7 @@ from tfemu.delegate.layers.softmax import Softmax
 from tfemu.errors import LimitError
 from tfemu.parsers.reader import read_model
 from tfemu.runtime.arena import Buffer, pack, peak
-from tfemu.runtime.memory import ALIGNMENT, new_array, plan_memory
+from tfemu.runtime.memory import ALIGNMENT, Memory, lay_out, new_array
 from tfemu.runtime.program import Program
 from tfemu.runtime.session import Session
 from tfemu.runtime.settings import Settings
@@ -38,11 +38,15 @@ def test_a_chain_needs_no_more_than_its_peak():
     assert pack(buffers).size == max(np.add(sizes[1:], sizes[:-1]))
 
 
+def plan_memory(graph, given=None):
+    return Memory(lay_out(graph, {}, {}), given or {})
+
+
 def test_intermediates_share_an_aligned_arena_and_inputs_and_outputs_lie_outside():
     s = Sketch()
     x = s.input((10,))
     graph = s.graph(s.chain(x, *[Clamp(0, 1)] * 6))
-    memory = plan_memory(graph, {}, {})
+    memory = plan_memory(graph)
     assert memory.arena.size == 2 * ALIGNMENT
     for value, array in memory.arrays.items():
         assert array.ctypes.data % ALIGNMENT == 0
@@ -53,13 +57,13 @@ def test_a_value_lives_until_its_last_reader():
     s = Sketch()
     skip = s.add(Clamp(0, 1), s.input((16,)))
     graph = s.graph(s.add(Binary(BinaryOp.ADD), skip, s.chain(skip, *[Clamp(0, 1)] * 3)))
-    assert plan_memory(graph, {}, {}).arena.size == 3 * 64
+    assert plan_memory(graph).arena.size == 3 * 64
 
 
 def test_a_given_array_is_used_as_it_is():
     s = Sketch()
     x, mine = s.input((4,)), np.zeros(4, np.float32)
-    assert plan_memory(s.graph(s.add(Clamp(0, 1), x)), {}, {x: mine}).arrays[x] is mine
+    assert plan_memory(s.graph(s.add(Clamp(0, 1), x)), {x: mine}).arrays[x] is mine
 
 
 def test_strings_start_empty():
@@ -70,7 +74,7 @@ def test_too_large_an_arena_is_refused(monkeypatch):
     monkeypatch.setenv("TFEMU_MAX_ARENA_BYTES", "1000")
     s = Sketch()
     with pytest.raises(LimitError, match="TFEMU_MAX_ARENA_BYTES"):
-        plan_memory(s.graph(s.chain(s.input((4,)), Tile((50,)), Clamp(0, 1))), {}, {})
+        plan_memory(s.graph(s.chain(s.input((4,)), Tile((50,)), Clamp(0, 1))))
 
 
 @pytest.mark.parametrize("backend", ["numpy", "jit"])

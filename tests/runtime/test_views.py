@@ -5,14 +5,12 @@ import pickle
 import numpy as np
 import pytest
 
-from tests.support.graphs import Sketch
+from tests.support.graphs import Sketch, run_program
 from tests.support.oracle import assert_same
 from tfemu.delegate.graph import Value
 from tfemu.delegate.layers.convolution import FullyConnected
 from tfemu.delegate.quantization import Bounds
-from tfemu.runtime.jit.backend import JitBackend
-from tfemu.runtime.memory import Memory, lay_out
-from tfemu.runtime.program import Program
+from tfemu.runtime.program import Blueprint, Program
 from tfemu.runtime.settings import Settings
 from tfemu.runtime.views import View
 from tfemu.runtime.weights import Packed, WeightStore
@@ -74,13 +72,7 @@ def test_every_shape_shares_one_packing_until_the_last_program_goes():
     assert store.nbytes == 0
 
 
-def test_a_pickled_schedule_links_to_other_memory():
+def test_a_pickled_blueprint_links_to_other_memory():
     graph, settings = product(3, np.eye(20, dtype=np.float32)), Settings(("jit",))
-    plan = lay_out(graph, {}, {})
-    schedules = JitBackend(settings, WeightStore()).schedule([graph.nodes], plan.views)
-    graph, plan, schedules = pickle.loads(pickle.dumps((graph, plan, schedules)))
-    memory = Memory(plan, {})
-    (step,) = JitBackend(settings, WeightStore()).link(schedules, memory)
-    memory.arrays[graph.inputs[0]][...] = x = np.arange(60, dtype=np.float32).reshape(3, 20)
-    step()
-    assert_same([memory.arrays[graph.outputs[0]]], [x])
+    program = Program(pickle.loads(pickle.dumps(Blueprint.of(graph, settings))), settings)
+    assert_same(run_program(program), program.inputs)

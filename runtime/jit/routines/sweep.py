@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from tfemu.delegate.counting import ceil_div
+from tfemu.delegate.graph import DType
 from tfemu.delegate.layers.movement import Concat, Movement
 from tfemu.parsers.model import Shape
 from tfemu.runtime.copies import Copy, copies_of
@@ -46,6 +47,10 @@ class Sweep:
 
         for item in code.between(code.begin, code.end):
             nest([tile_start(item, self.shape[0], self.steps[0])])
+
+
+def can_move(dtype: DType) -> bool:
+    return not dtype.hasobject and dtype.itemsize <= 8
 
 
 def plan_elementwise(request: Request) -> Task:

@@ -30,7 +30,7 @@ from tfemu.runtime.jit.machine import host_machine
 from tfemu.runtime.jit.schedule import Work, make_schedule
 from tfemu.runtime.jit.task import Complaint, Task
 from tfemu.runtime.jit.vector import INT64, UINT8
-from tfemu.runtime.memory import plan_memory
+from tfemu.runtime.memory import Memory, lay_out
 from tfemu.runtime.program import Program
 from tfemu.runtime.settings import Settings
 from tfemu.runtime.views import View
@@ -68,7 +68,7 @@ def meet(count, failing=-1):
     view, scratch = View.new(Spec((3,), INT64)), View.new(Spec((count, 64), UINT8))
     task = Task(Meeting(), [view], count, 1e6, complaint=Complaint(str, ("it failed",)))
     schedule = make_schedule([Work.of(task)], scratch)
-    memory = plan_memory(Graph((), (), ()), {}, {})
+    memory = Memory(lay_out(Graph((), (), ()), {}, {}), {})
     words = memory.array(view)
     words[2] = failing
 

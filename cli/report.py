@@ -69,6 +69,11 @@ Baseline = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Fail if anything is worse than in this JSON report.")
 ]
 
+Confirm = Annotated[
+    bool,
+    typer.Option("--confirm", help="Also ask each real tool that is installed, and fail if it disagrees."),
+]
+
 
 def report(
     model: options.ModelPath,
@@ -83,6 +88,7 @@ def report(
     min_delegated: MinDelegated = None,
     max_partitions: MaxPartitions = None,
     baseline: Baseline = None,
+    confirm: Confirm = False,
 ) -> None:
     """Show which operators a delegate would take, why it refuses the others, and what to fix first."""
     from tfemu.analysis.files import check_output, write_output
@@ -107,6 +113,7 @@ def report(
         force_cpu=force_cpu or (),
         max_delegated_partitions=max_delegated_partitions,
         min_nodes_per_partition=min_nodes_per_partition,
+        confirm=confirm,
     )
     failed = failed_checks(result, least, max_partitions, earlier)
     for path, content in [(path, RENDERERS[name](result)) for path, name in formats.items()]:

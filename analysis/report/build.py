@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from tfemu.analysis.confirmation import confirming
 from tfemu.analysis.report import costs
 from tfemu.analysis.report.fixes import rank_fixes
 from tfemu.analysis.report.layers import as_placed, wire
@@ -36,12 +37,14 @@ def report(
     force_cpu: Selector | Iterable[Selector] = (),
     max_delegated_partitions: int | None = None,
     min_nodes_per_partition: int | None = None,
+    confirm: bool = False,
 ) -> Report:
-    """Say where each operator of a model, given as a path or bytes, would run. Nothing is executed.
+    """Say where each operator of a model, given as a path or bytes, would run.
 
     targets: names, or paths of TOML files. With none, the report is on tfemu's own kernels.
     force_cpu: operators to keep off the delegate, by index, range or name.
     max_delegated_partitions, min_nodes_per_partition: in place of each target's own; 0 lifts the limit.
+    confirm: also ask each target's real tool, where it is installed. Otherwise nothing is executed.
     """
     named = _find_targets(targets)
     parsed = read_model(model)
@@ -62,7 +65,10 @@ def report(
         model=Path(model).name if isinstance(model, str | os.PathLike) else "model",
         subgraph_names=_subgraph_names(parsed),
         operators=[each for subgraph in facts for each in subgraph],
-        targets=[_target_report(parsed, placement, surveys, facts, failures) for placement in placements],
+        targets=[
+            _target_report(parsed, placement, surveys, facts, failures, confirm and bool(named))
+            for placement in placements
+        ],
         warnings=[*dict.fromkeys(each.finding.message for each in cautions), *_warnings(parsed, surveys)],
     )
 
@@ -110,7 +116,9 @@ def _target_report(
     surveys: Sequence[Survey],
     facts: Sequence[Sequence[OperatorSummary]],
     failures: Sequence[Failure],
+    confirm: bool,
 ) -> TargetReport:
+    confirmation = confirming.confirm(model, placement) if confirm else None
     macs = [[each.macs for each in subgraph] for subgraph in facts]
     pairs = list(zip(surveys, placement.subgraphs, strict=True))
     lowered = as_placed(model, surveys, placement)
@@ -127,8 +135,11 @@ def _target_report(
             refusal = None if operator.partition is None else surveyed.refusals.get(index)
             used = arithmetics[operator.backend].for_operator(surveyed.subgraph, index)
             used = ON_LITERT if operator.partition is None or refusal else used
+            evidence = placement.target.evidence_on(operator.backend)
+            if confirmation:
+                evidence = confirmation.grade_operator((number, index), evidence)
             verdicts.append(
-                Verdict(facts[number][index], operator, tuple(wiring.layers[index]), refusal, used)
+                Verdict(facts[number][index], operator, tuple(wiring.layers[index]), refusal, used, evidence)
             )
     return TargetReport(
         target=placement.target,
@@ -138,6 +149,7 @@ def _target_report(
         boundary_bytes=sum(costs.boundary_bytes(*pair) for pair in pairs),
         peak_activation_bytes=max(costs.peak_activation_bytes(*pair) for pair in pairs),
         failures=[*placement.failures, *failures],
+        confirmation=confirmation,
         fixes=rank_fixes(placement, macs),
     )
 

@@ -41,6 +41,8 @@ def failed_checks(
     failed = []
     for target in report.targets:
         messages = list(_thresholds(target, min_delegated, max_partitions))
+        if target.confirmation:
+            messages += [each.message for each in target.confirmation.disagreements]
         if baseline is not None:
             if target.name not in baseline:
                 raise InputError(f"the baseline has no target {target.name!r}, only {', '.join(baseline)}")

@@ -12,7 +12,7 @@ from tfemu.analysis.report.result import Report, TargetReport, Verdict
 from tfemu.analysis.text import csv_text, json_text, markdown, markdown_table, site
 from tfemu.errors import InputError
 
-_CSV_COLUMNS = "target subgraph index op output macs partition backend layers reasons warnings"
+_CSV_COLUMNS = "target subgraph index op output macs partition backend layers reasons warnings evidence"
 
 
 def to_json(report: Report) -> str:
@@ -29,7 +29,17 @@ def _csv_row(target: TargetReport, verdict: Verdict) -> list[object]:
     output = facts.outputs[0].name if facts.outputs else ""
     lists = ("; ".join(texts) for texts in (verdict.layers, verdict.reasons, verdict.warnings))
     place = verdict.partition, verdict.placement.backend
-    return [target.name, facts.subgraph, facts.index, facts.op, output, facts.macs, *place, *lists]
+    return [
+        target.name,
+        facts.subgraph,
+        facts.index,
+        facts.op,
+        output,
+        facts.macs,
+        *place,
+        *lists,
+        verdict.evidence.value,
+    ]
 
 
 def to_markdown(report: Report) -> str:
@@ -55,6 +65,7 @@ def to_markdown(report: Report) -> str:
 def _target_section(target: TargetReport) -> Iterator[str]:
     yield f"## {markdown(target.name)}"
     yield markdown(wording.provenance(target))
+    yield from _list("### The real tool", wording.confirmation(target))
     yield from _list("### Failures", wording.failures(target))
     yield from _list("### Warnings", wording.warnings(target))
     fixes = [

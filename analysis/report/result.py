@@ -5,10 +5,12 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tfemu.analysis.confirmation.confirming import Confirmation
 from tfemu.analysis.text import tensor_type
 from tfemu.delegate.arithmetic import Arithmetic
 from tfemu.delegate.placement import Failure, OperatorPlacement
 from tfemu.delegate.targets import Finding, Target
+from tfemu.delegate.targets.evidence import Evidence
 from tfemu.parsers.model import Shape
 
 SCHEMA = 1
@@ -52,6 +54,7 @@ class Verdict:
     """Why tfemu cannot compute an operator that the target takes."""
     arithmetic: Arithmetic
     """What a run under this target computes it with."""
+    evidence: Evidence
 
     @property
     def partition(self) -> int | None:
@@ -81,6 +84,7 @@ class Verdict:
             "backend": self.placement.backend,
             "warnings": self.warnings,
             "arithmetic": self.arithmetic.to_dict(),
+            "evidence": self.evidence.value,
         }
 
 
@@ -164,6 +168,7 @@ class TargetReport:
     peak_activation_bytes: int
     failures: Sequence[Failure]
     fixes: Sequence[Fix]
+    confirmation: Confirmation | None = None
 
     @property
     def name(self) -> str:
@@ -172,6 +177,13 @@ class TargetReport:
     @property
     def runs(self) -> bool:
         return not any(failure.fatal for failure in self.failures)
+
+    @property
+    def evidence(self) -> Evidence:
+        """A verdict on the whole model is as weak as that of the weakest backend that it uses."""
+        grades = [self.target.evidence_on(backend.name) for backend in self.target.backends]
+        predicted = max(grades, key=list(Evidence).index)
+        return self.confirmation.grade(predicted) if self.confirmation else predicted
 
     @cached_property
     def operators(self) -> Share:
@@ -189,6 +201,8 @@ class TargetReport:
             "version": self.target.version,
             "verification": self.target.verification,
             "runs": self.runs,
+            "evidence": self.evidence.value,
+            "confirmation": self.confirmation and self.confirmation.to_dict(),
             "summary": {
                 "operators": self.operators.total,
                 "delegated_operators": self.operators.delegated,

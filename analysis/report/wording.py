@@ -8,7 +8,7 @@ from tfemu.analysis.report.result import Fix, Report, Share, TargetReport, Verdi
 from tfemu.analysis.text import counted, site
 from tfemu.delegate.placement import Failure
 
-SUMMARY_COLUMNS = ("target", "runs", "operators", "MACs", "partitions", "crossing", "peak memory")
+SUMMARY_COLUMNS = ("target", "runs", "operators", "MACs", "partitions", "crossing", "peak memory", "evidence")
 PARTITION_COLUMNS = ("partition", "subgraph", "operators", "MACs", "in", "out")
 _SITES_SHOWN = 6
 
@@ -59,13 +59,41 @@ def remarks(report: Report, verdicts: Sequence[Verdict]) -> list[str]:
 def summary_row(target: TargetReport) -> list[str]:
     return [
         target.name,
-        "yes" if target.runs else "NO",
+        _runs(target),
         f"{target.operators.delegated:,}/{target.operators.total:,} ({percent(target.operators)})",
         percent(target.macs),
         f"{len(target.partitions):,}",
         quantity(target.boundary_bytes, "B"),
         quantity(target.peak_activation_bytes, "B"),
+        target.evidence.value,
     ]
+
+
+def _runs(target: TargetReport) -> str:
+    """The table is often all that is read, so a plain yes means that nothing is known against it."""
+    answer = target.confirmation and target.confirmation.answer
+    if not target.runs or (answer and answer.failure):
+        return "NO"
+    if answer and answer.wrong:
+        return "WRONGLY"
+    return "warned" if any(verdict.placement.warnings for verdict in target.verdicts) else "yes"
+
+
+def confirmation(target: TargetReport) -> list[str]:
+    """Return what the real tool said, if it was to be asked."""
+    if target.confirmation is None:
+        return []
+    answer = target.confirmation.answer
+    if answer is None:
+        return [f"Not confirmed: {target.confirmation.why_not}."]
+    if target.confirmation.disagreements:
+        return [
+            f"Disagreement ({each.kind.value}): {each.message}" for each in target.confirmation.disagreements
+        ]
+    if answer.failure or answer.wrong:
+        return [f"Confirmed by the real tool: {answer.failure or answer.wrong}"]
+    values = "its values too" if answer.computed else "but its values were not checked"
+    return [f"Confirmed by the real tool on this model, {values}."]
 
 
 def partition_rows(target: TargetReport) -> list[list[str]]:

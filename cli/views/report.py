@@ -10,6 +10,7 @@ from tfemu.analysis.report import wording
 from tfemu.analysis.report.result import Fix, Report, TargetReport
 from tfemu.analysis.text import printable, site
 from tfemu.cli import terminal
+from tfemu.delegate.targets.evidence import Evidence
 
 _ITEMS_SHOWN = 10
 _FIXES_SHOWN = 5
@@ -70,6 +71,8 @@ def _print_operators(report: Report) -> None:
 def _print_target(target: TargetReport) -> None:
     terminal.heading(target.name)
     terminal.say(f"  {wording.provenance(target)}", "dim")
+    for line in wording.confirmation(target):
+        terminal.say(f"  {line}", "red" if target.evidence is Evidence.CONTRADICTED else "dim")
     for failure in wording.failures(target):
         terminal.say(f"  {failure}", "red")
     for warning in _first(wording.warnings(target)):

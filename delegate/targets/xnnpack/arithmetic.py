@@ -20,14 +20,28 @@ from tfemu.delegate.layers.reduction import Reduce, ReduceOp
 from tfemu.delegate.layers.resize import WEIGHT_BITS, Interpolation, ResizeBilinear, Taps
 from tfemu.delegate.lowering.builder import Builder, support_types
 from tfemu.delegate.lowering.hybrid import row_ranges
-from tfemu.delegate.lowering.quantized import BYTES, activate, affine, requantization, scale_ratio
+from tfemu.delegate.lowering.quantized import (
+    BYTES,
+    activate,
+    activation_bounds,
+    affine,
+    requantization,
+    scale_ratio,
+)
 from tfemu.delegate.lowering.reduction import drop_axes, reduced_axes, term_count
+from tfemu.delegate.lowering.registry import lowerings
 from tfemu.delegate.lowering.resize import blend, output_size, spans
 from tfemu.delegate.lowering.tables import c_function, centered_codes, look_up, real_values
 from tfemu.delegate.quantization import Rounding
-from tfemu.delegate.targets.on_reals import MOVES_CODES
+from tfemu.delegate.targets.on_reals import MOVES_CODES, only
 from tfemu.parsers.model import Array
-from tfemu.parsers.options import AddOptions, LeakyReluOptions, ResizeBilinearOptions, SubOptions
+from tfemu.parsers.options import (
+    AddOptions,
+    LeakyReluOptions,
+    Pool2DOptions,
+    ResizeBilinearOptions,
+    SubOptions,
+)
 
 _ADD_BITS = 20
 _RESIZE_BITS = 11
@@ -175,7 +189,31 @@ _LOWERINGS: dict[str, Callable[..., Value] | None] = {
 }
 
 
+def _lower_average_pool(graph: Builder, x: Value) -> Value:
+    """The kernel always clamps, and x86's maximum of a NaN and a bound is the bound."""
+    pool = graph.options(Pool2DOptions)
+    pooled = only(lowerings()["AVERAGE_POOL_2D"].function(graph, x))
+    if pool.filter_height == pool.filter_width == 1:
+        return pooled
+    lowest, _ = activation_bounds(pool.fused_activation_function)
+    return _in_place_of_nan(graph, pooled, lowest)
+
+
+def _lower_exp(graph: Builder, x: Value) -> Value:
+    """The argument is clamped first, so a NaN becomes the lowest one."""
+    return _in_place_of_nan(graph, graph.unary(UnaryOp.EXP, x), 0)
+
+
+def _in_place_of_nan(graph: Builder, x: Value, value: float) -> Value:
+    return graph.select(graph.compare(Comparison.EQUAL, x, x), x, value)
+
+
+_LOSE_NAN = {"AVERAGE_POOL_2D": _lower_average_pool, "EXP": _lower_exp}
+
+
 def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
+    if operation.name in _LOSE_NAN and operation.has(np.float32):
+        return replace(arithmetic, lowering=_LOSE_NAN[operation.name])
     if not operation.is_quantized or operation.name in MOVES_CODES:
         return arithmetic
     if operation.is_hybrid and operation.name in _PRODUCTS:

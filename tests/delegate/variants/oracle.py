@@ -53,9 +53,16 @@ def emulated(target, content, runs, backend="numpy", precision=None, fallback=Fa
 
 
 def largest_gap(results, expected):
-    """Return the largest difference between the elements of two lists of arrays."""
-    pairs = [(a.ravel().astype(np.float64), b.ravel()) for a, b in zip(results, expected, strict=True)]
-    return max(np.abs(a[a != b] - b[a != b]).max(initial=0) for a, b in pairs)
+    """Return the largest difference between two lists of arrays. A NaN on one side is infinitely far."""
+    gaps = []
+    for result, wanted in zip(results, expected, strict=True):
+        a, b = result.ravel().astype(np.float64), wanted.ravel().astype(np.float64)
+        assert a.size == b.size
+        # Two sides that are all NaN show only that the case is broken.
+        assert not (b.size and np.isnan(b).all()), "the expected output is all NaN"
+        differ = (a != b) & ~(np.isnan(a) & np.isnan(b))
+        gaps.append(np.nan_to_num(np.abs(a[differ] - b[differ]), nan=np.inf, posinf=np.inf).max(initial=0))
+    return max(gaps)
 
 
 def seeded_runs(content, count):

@@ -91,6 +91,36 @@ def test_xnnpack_is_equal_to_the_bit():
     assert_all_equal(gaps("xnnpack", all_cases(0), ("numpy", "jit")), at_least=58)
 
 
+@pytest.mark.parametrize(
+    ("result", "expected", "gap"),
+    [
+        ([1, np.nan], [1, 2], np.inf),
+        ([1, 2], [1, np.nan], np.inf),
+        ([3, np.nan, np.inf], [1, np.nan, np.inf], 2),
+    ],
+)
+def test_a_nan_is_equal_only_to_a_nan(result, expected, gap):
+    assert largest_gap([np.zeros(1), np.array(result)], [np.zeros(1), np.array(expected)]) == gap
+
+
+def test_xnnpack_loses_a_nan_where_it_clamps():
+    image = fed(np.reshape([5, 5, 5, 5, 5, 5, 5, np.nan], (1, 2, 4, 1)))
+    cases = [
+        Case(
+            "AVERAGE_POOL_2D",
+            [image],
+            Out(),
+            options.Pool2DOptions(1, n, n, n, n, fused),
+            name=f"{n}-{fused}",
+        )
+        for n in (1, 2)
+        for fused in range(4)
+    ]
+    cases.append(Case("EXP", [fed([0, np.nan])], Out()))
+    assert_all_equal(gaps("xnnpack", cases, ("numpy", "jit")), at_least=9)
+    assert emulated("xnnpack", *with_stored_shapes(cases[4]))[0].ravel().tolist() == [5, -np.inf]
+
+
 def test_xnnpack_quantises_at_run_time_in_its_own_way():
     cases = []
     for scheme in (HYBRID, HYBRID_PER_CHANNEL):

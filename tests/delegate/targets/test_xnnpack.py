@@ -1,0 +1,51 @@
+"""XNNPACK's rules against the real delegate: loading, placement, partitions and values."""
+
+import pytest
+
+from tests.delegate.targets.agreement import all_probes, corpus
+from tests.delegate.targets.recordings import assert_recording_is_true, differing, recorded
+from tests.delegate.targets.seeded_graphs import seeded_graphs
+from tests.support.corpus import needs_corpus
+from tfemu.analysis.confirmation import xnnpack
+from tfemu.analysis.confirmation.values import cpu_outputs, seeded_inputs
+from tfemu.delegate.targets import find_target
+
+
+def answers(cases):
+    """A probe that LiteRT's CPU kernels do not run is no model."""
+    target = find_target("xnnpack")
+    return [
+        xnnpack.ask(case.model, target) if cpu_outputs(case.model, seeded_inputs(case.model)) else None
+        for case in cases
+    ]
+
+
+def test_every_probe_as_recorded():
+    cases = all_probes()
+    kept = recorded("xnnpack", cases)
+    assert sum(bool(answer and answer.on_cpu) for answer in kept) > 900
+    assert differing("xnnpack", cases, kept) == []
+
+
+def test_some_seeded_graphs():
+    cases = seeded_graphs(12, 24)
+    assert differing("xnnpack", cases, answers(cases)) == []
+
+
+@pytest.mark.slow
+def test_the_recording():
+    cases = all_probes()
+    assert_recording_is_true("xnnpack", cases, answers(cases))
+
+
+@pytest.mark.slow
+def test_many_seeded_graphs():
+    cases = seeded_graphs(1201, 500)
+    assert differing("xnnpack", cases, answers(cases)) == []
+
+
+@pytest.mark.slow
+@needs_corpus
+def test_real_models():
+    cases, target = corpus(), find_target("xnnpack")
+    assert differing("xnnpack", cases, [xnnpack.ask(case.model, target) for case in cases]) == []

@@ -35,7 +35,14 @@ class FallbackMode(StrEnum):
     NONE = "none"
 
 
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A .tflite file.", show_default=False)]
+ModelPath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL",
+        help="A .tflite file, or a bundle, zip or C file that holds one (FILE:NAME chooses among several).",
+        show_default=False,
+    ),
+]
 Inputs = Annotated[
     list[str] | None,
     typer.Option(
@@ -140,8 +147,14 @@ def input_sources(texts: list[str] | None) -> list[Path] | dict[str, Path] | Non
 
 def input_paths(model: Path, texts: list[str] | None, *others: Path | None) -> list[Path]:
     """Return the files that a command reads, and so must not write over."""
+    from tfemu.parsers.containers.origin import split_name
+
     sources = input_sources(texts) or []
-    return [model, *(sources.values() if isinstance(sources, dict) else sources), *filter(None, others)]
+    return [
+        split_name(model)[0],
+        *(sources.values() if isinstance(sources, dict) else sources),
+        *filter(None, others),
+    ]
 
 
 def target_paths(*texts: str | None) -> list[Path]:

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfemu.parsers.enums import TensorType
+
+if TYPE_CHECKING:
+    from tfemu.parsers.containers.origin import Origin
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -170,3 +173,6 @@ class Model:
     metadata: Mapping[str, memoryview] = field(default_factory=dict)
     source: memoryview | None = None
     """The whole file, if the model was read from one. A zip of label files may end it."""
+    origin: "Origin | None" = None
+    external_weights: tuple[str, ...] = ()
+    """The files or sections that hold weights which `source` lacks."""

@@ -1,6 +1,5 @@
 """Bytes to a validated Model. Converters' quirks end here."""
 
-import mmap
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,9 @@ import numpy as np
 from tfemu.errors import InputError, ModelError
 from tfemu.limits import Limit, within_memory
 from tfemu.parsers import options
+from tfemu.parsers.containers.origin import Origin, file_content, find_model, split_name
 from tfemu.parsers.enums import BuiltinOperator, DimensionType, TensorType
+from tfemu.parsers.external import ExternalWeights
 from tfemu.parsers.flatbuffer import SCHEMA_VERSION, Decoder, Table
 from tfemu.parsers.model import (
     Array,
@@ -26,7 +27,6 @@ from tfemu.parsers.model import (
     Subgraph,
     Tensor,
 )
-from tfemu.parsers.sniff import check_is_file, check_is_tflite
 from tfemu.parsers.validate import check_index, describe_tensor, located, validate
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Model
@@ -36,7 +36,10 @@ _TENSOR_TYPES = {kind.value: kind for kind in TensorType}
 
 
 def read_model(source: ModelSource) -> Model:
-    """Return the model in a file or in bytes, without copying its weights, or raise ModelError."""
+    """Return the model in a file or in bytes, without copying its weights, or raise ModelError.
+
+    Either may be a container. `FILE:NAME` chooses among its models.
+    """
     if isinstance(source, Model):
         return source
     if isinstance(source, bytes | bytearray | memoryview):
@@ -45,38 +48,33 @@ def read_model(source: ModelSource) -> Model:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a model must be a path or bytes, not {type(source).__name__}")
     try:
-        return _read(_map_file(Path(source)))
+        file, name = split_name(Path(source))
+        return _read(file_content(file), file, name)
     except ModelError as error:
         raise located(error, os.fspath(source)) from None
 
 
-def _map_file(path: Path) -> memoryview:
-    try:
-        check_is_file(path)
-        with path.open("rb") as file:
-            empty = path.stat().st_size == 0
-            return memoryview(b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    except OSError as error:
-        raise ModelError(f"cannot read the file: {error.strerror}") from None
-
-
 @within_memory()
-def _read(data: memoryview) -> Model:
-    check_is_tflite(data)
-    model = _Reader(data).model()
+def _read(data: memoryview, file: Path | None = None, name: str | None = None) -> Model:
+    model = _Reader(*find_model(data, file, name)).model()
     validate(model)
     return model
 
 
 class _Reader:
-    def __init__(self, data: memoryview) -> None:
-        self._data = data
+    def __init__(self, data: memoryview, origin: Origin) -> None:
+        self._data, self._origin = data, origin
         self._decoder = Decoder(data)
         self._root = self._decoder.root()
         if self._root["version"] != SCHEMA_VERSION:
             raise ModelError(f"the schema's version is {self._root['version']}, not {SCHEMA_VERSION}")
         self._codes = list(self._root["operator_codes"])
         self._buffers = [self._buffer(table) for table in self._root["buffers"]] or [None]
+        self._external = ExternalWeights(
+            [table["name"] for table in self._root["external_buffer_groups"]],
+            {table["id"]: table for table in self._root["external_buffers"]},
+            origin,
+        )
 
     def model(self) -> Model:
         subgraphs = list(self._root["subgraphs"])
@@ -87,6 +85,8 @@ class _Reader:
             description=self._root["description"],
             metadata={table["name"]: self._metadata(table) for table in self._root["metadata"]},
             source=self._data,
+            origin=self._origin,
+            external_weights=self._external.names,
         )
 
     def _buffer(self, table: Table) -> memoryview | None:
@@ -118,7 +118,7 @@ class _Reader:
 
     def _tensor_data(self, table: Table, is_input: bool, is_written: bool) -> memoryview | None:
         if table["external_buffer"]:
-            raise ModelError("its data is in a separate file; convert the model with its weights inside")
+            return self._external.buffer(table["external_buffer"])
         check_index(table["buffer"], len(self._buffers), "buffer")
         if is_input:
             return None  # Some converters store a placeholder for an input.

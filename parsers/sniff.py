@@ -1,7 +1,6 @@
 """Names for the files that people mistake for a `.tflite` model."""
 
 import re
-import stat
 from pathlib import Path
 
 from tfemu.errors import ModelError
@@ -21,11 +20,11 @@ _FORMATS = (
     (rb"\x89HDF", f"a Keras HDF5 file; {_CONVERT}"),
     (rb"PK\x03\x04.*data\.pkl|\x80\x02\x8a\x0al\xfc\x9cF", f"a PyTorch checkpoint; {_CONVERT}"),
     (rb"PK\x03\x04.*(keras_version|model\.weights\.h5)", f"a Keras model; {_CONVERT}"),
-    (rb"\x00{0,4}PK\x03\x04", f"a zip archive, such as a MediaPipe .task bundle; {_UNPACK}"),
+    (rb"\x00{0,4}PK\x03\x04", "a zip archive with no model in it"),
     (rb"\x1f\x8b", f"a gzip archive; {_UNPACK}"),
     (rb".{257}ustar", f"a tar archive; {_UNPACK}"),
     (rb"BZh\d|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd", f"a compressed archive; {_UNPACK}"),
-    (rb"LITERTLM", f"a LiteRT-LM bundle; {_UNPACK}"),
+    (rb"LITERTLM", "a LiteRT-LM bundle with no model in it"),
     (rb"GGUF", f"a GGUF model; {_CONVERT}"),
     (rb"....ET\d\d", f"an ExecuTorch program; {_CONVERT}"),
     (rb"....ORTM", f"an ONNX Runtime model; {_CONVERT}"),
@@ -34,6 +33,7 @@ _FORMATS = (
     (rb"\x89PNG|\xff\xd8\xff", "an image"),
     (rb"\x80[\x02-\x05]", "a Python pickle"),
     (rb'\s*\{\s*"', "JSON text"),
+    (rb"[^\0]*(#include|unsigned char|uint8_t)", "C source with no array that holds a model"),
     # Both are protocol buffers that open with a version: 1 for a SavedModel, 3 or more for ONNX.
     (rb"\x08\x01\x12", f"a TensorFlow SavedModel; {_CONVERT}"),
     (rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", f"an ONNX model; {_CONVERT}"),
@@ -48,8 +48,12 @@ def check_is_file(path: Path) -> None:
         if (path / "saved_model.pb").exists():
             raise ModelError(f"this folder is a TensorFlow SavedModel; {_CONVERT}")
         raise ModelError("this is a folder, not a .tflite file")
-    if not stat.S_ISREG(path.stat().st_mode):
-        raise ModelError("this is a pipe or a device; save the model to a file first")
+    if not (path.is_file() or path.is_fifo()):
+        raise ModelError("this is a device, not a file")
+
+
+def is_text(data: memoryview) -> bool:
+    return b"\0" not in bytes(data[:_WINDOW])
 
 
 def check_is_tflite(data: memoryview) -> None:

@@ -10,11 +10,11 @@ from tfemu.analysis.comparison.engines import Emulation, Emulator, Engine, LiteR
 from tfemu.analysis.comparison.twins import Twin, match_twin
 from tfemu.delegate.targets import TARGET_NAMES
 from tfemu.errors import InputError
+from tfemu.parsers.content import stored_content
 from tfemu.parsers.inputs.ports import entry_subgraph, input_ports, output_ports
 from tfemu.parsers.model import Model
 from tfemu.parsers.names import listed, suggestion
 from tfemu.parsers.reader import read_model
-from tfemu.parsers.writer import write_model
 from tfemu.runtime.fallback.litert import Kernels
 from tfemu.runtime.settings import Settings
 
@@ -75,4 +75,4 @@ def _alternatives(spec: str) -> str:
 
 
 def content_of(model: Model) -> bytes:
-    return write_model(model) if model.source is None else bytes(model.source)
+    return bytes(stored_content(model))

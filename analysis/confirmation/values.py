@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfemu.analysis.confirmation.child import Child
+from tfemu.parsers.content import stored_content
 from tfemu.parsers.inputs.random import random_array
 from tfemu.parsers.model import Array, Model
-from tfemu.parsers.writer import write_model
 from tfemu.runtime.fallback.litert import Kernels, open_litert, runtime
 
 # Shares of an output's peak. On random inputs, rounding alone moves a quantised model's result that far.
@@ -31,7 +31,7 @@ LITERT = Child(runtime)
 
 
 def content_of(model: Model) -> bytes:
-    return bytes(model.source or write_model(model))
+    return bytes(stored_content(model))
 
 
 def seeded_inputs(model: Model) -> list[Array]:

@@ -13,11 +13,11 @@ import numpy as np
 
 from tfemu.delegate.targets import TargetLike
 from tfemu.errors import InputError, RunError, Unsupported
+from tfemu.parsers.content import stored_content
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.extract import extract
 from tfemu.parsers.model import ABSENT, Array, Model, Operator, Subgraph
 from tfemu.parsers.reader import ModelSource, read_model
-from tfemu.parsers.writer import write_model
 from tfemu.runtime.api import c_api
 from tfemu.runtime.fallback.blockers import must_stay
 from tfemu.runtime.plan import Plan
@@ -74,7 +74,7 @@ def _can_cross(subgraph: Subgraph, operator: Operator) -> bool:
 
 
 def _content(model: Model) -> Array:
-    return np.frombuffer(model.source or write_model(model), np.uint8)
+    return np.frombuffer(stored_content(model), np.uint8)
 
 
 def _check_host(frame: FrameType) -> None:

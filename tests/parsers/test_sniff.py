@@ -11,7 +11,6 @@ from tests.support.models import ModelBuilder
 from tfemu.errors import ModelError
 from tfemu.parsers.compiled import compiled_for
 from tfemu.parsers.reader import read_model
-from tfemu.parsers.writer import write_model
 
 
 def tar():
@@ -30,8 +29,8 @@ WRONG_FILES = {
     "Keras HDF5": b"\x89HDF\r\n\x1a\n\0\0",
     "Keras model": with_zip(b"", {"metadata.json": b"{}", "model.weights.h5": b""}),
     "PyTorch": with_zip(b"", {"archive/data.pkl": b""}),
-    "zip archive": with_zip(b"", {"model.tflite": write_model(dense_model())}),
-    r"\.task": b"\0\0" + with_zip(b"", {"detector.tflite": b""}),
+    "C source with no array": b"#include <stdint.h>\nconst uint8_t table[] = {1, 2, 3};",
+    "zip archive with no model": b"\0\0" + with_zip(b"", {"detector.tflite": b""}),
     "gzip": gzip.compress(b"model"),
     "tar archive": tar(),
     "not b'TFL3'": b"just some words",
@@ -53,7 +52,7 @@ def test_paths_that_are_no_files(tmp_path):
         read_model(tmp_path / "absent")
     with pytest.raises(ModelError, match="is a folder"):
         read_model(tmp_path)
-    with pytest.raises(ModelError, match="pipe or a device"):
+    with pytest.raises(ModelError, match="is a device"):
         read_model(os.devnull)
     (tmp_path / "saved_model.pb").touch()
     with pytest.raises(ModelError, match="SavedModel"):

@@ -42,7 +42,7 @@ FAULTS = {
         ("signatureDefs.0.subgraphIndex", 1, "signature 'main': subgraph 1 does not exist"),
         ("signatureDefs.0.outputs.0.tensorIndex", 9, "signature 'main': output tensor 9 does not exist"),
         (f"{T}.1.buffer", 9, "tensor 1 'weights' of subgraph 0: buffer 9 does not exist"),
-        (f"{T}.1.externalBuffer", 1, "its data is in a separate file"),
+        (f"{T}.1.externalBuffer", 1, "external buffer 1 is not listed"),
         (f"{T}.0.type", 99, "type 99 is unknown"),
         (f"{T}.0.shape", [1, -4], "[1, -4] has a negative size"),
         (f"{T}.0.shapeSignature", [-2, 4], "[-2, 4] has a size below -1"),

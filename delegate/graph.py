@@ -58,6 +58,11 @@ class Value:
         return cls(Spec(constant.shape, constant.dtype), constant, tensor)
 
     @property
+    def is_constant(self) -> bool:
+        """Ask this of a tensor's value, since reading `constant` expands packed weights."""
+        return self.constant is not None
+
+    @property
     def shape(self) -> Shape:
         return self.spec.shape
 

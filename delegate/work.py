@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from math import prod
 
 from tfemu.delegate.graph import Layer, Node, Value
+from tfemu.delegate.layers.attention import Attention
 from tfemu.delegate.layers.convolution import Contraction, Convolution, DepthwiseConvolution
 from tfemu.delegate.layers.detection import NonMaxSuppression, SelectDetections
 from tfemu.delegate.layers.indexing import Gather, ReverseSequence
 from tfemu.delegate.layers.normalization import WindowSum
 from tfemu.delegate.layers.pooling import Pool
+from tfemu.delegate.layers.product import PackedProduct
 from tfemu.delegate.layers.recurrent import Scan
 from tfemu.delegate.layers.reduction import QuantizedProduct
 from tfemu.delegate.layers.sequential import Sequential
@@ -35,6 +37,10 @@ def _repeated_work(layer: Layer, inputs: Sequence[Value], out: Value) -> int:
     match layer:
         case Contraction():
             return out.size * _terms(layer, inputs, out)
+        case PackedProduct():
+            return out.size * x.shape[-1]
+        case Attention(queries, keys, values):
+            return prod(queries.shape[:-1]) * keys.shape[-2] * (keys.shape[-1] + values.shape[-1] + ELEMENT)
         case Pool(window):
             return out.size * prod(map(min, window.size, x.shape[1:3])) + STEP * _taps(layer, x)
         case Sequential(inner):

@@ -22,7 +22,8 @@ def constant_array(tensor: Tensor) -> Array:
     elif tensor.type == TensorType.STRING:
         values = _decode_strings(tensor.data, count)
     elif tensor.type in _PACKED_BITS:
-        values = _unpack(tensor.data[: stored_bytes(tensor.type, count)], tensor.type)[:count]
+        packed = np.frombuffer(tensor.data, tensor.dtype, stored_bytes(tensor.type, count))
+        values = unpack(packed, _PACKED_BITS[tensor.type])[:count]
     elif tensor.type == TensorType.BOOL:
         # NumPy and generated code both assume that a bool's byte is 0 or 1.
         values = np.frombuffer(tensor.data, np.uint8, count) != 0
@@ -52,7 +53,25 @@ def stored_bytes(type: TensorType, count: int) -> int:
     """Return the bytes that so many values take. For strings, those of the index alone."""
     if type == TensorType.STRING:
         return 4 * (count + 2) if count else 0
-    return (count * _PACKED_BITS.get(type, 8 * DTYPES[type].itemsize) + 7) // 8
+    return (count * stored_bits(type) + 7) // 8
+
+
+def stored_bits(type: TensorType) -> int:
+    return _PACKED_BITS.get(type, 8 * DTYPES[type].itemsize)
+
+
+def has_stored_rows(tensor: Tensor) -> bool:
+    """Tell whether the tensor is a dense constant matrix, each of whose rows starts on a byte."""
+    is_matrix = tensor.is_constant and len(tensor.shape) == 2 and tensor.size > 0 and not tensor.sparsity
+    return is_matrix and tensor.shape[1] * stored_bits(tensor.type) % 8 == 0
+
+
+def stored_rows(tensor: Tensor) -> Array:
+    """Return such a matrix as a view of the file, with values narrower than a byte still packed."""
+    assert tensor.data is not None
+    count = stored_bytes(tensor.type, tensor.size) // tensor.dtype.itemsize
+    elements = np.require(np.frombuffer(tensor.data, tensor.dtype, count), requirements="A")
+    return elements.reshape(tensor.shape[0], -1)
 
 
 def string_bounds(data: memoryview) -> Array:
@@ -78,14 +97,15 @@ def _encode_strings(array: Array) -> bytes:
     return np.array([len(items), *bounds], "<i4").tobytes() + b"".join(items)
 
 
-def _unpack(data: memoryview, type: TensorType) -> Array:
-    bits = _PACKED_BITS[type]
-    packed = np.frombuffer(data, DTYPES[type])
-    values = np.empty((len(packed), 8 // bits), packed.dtype)
+def unpack(packed: Array, bits: int) -> Array:
+    """Give each value of `bits` bits along the last axis an element of its own."""
+    if bits >= 8:
+        return packed
+    values = np.empty((*packed.shape, 8 // bits), packed.dtype)
     for lane in range(8 // bits):
         # Up to the top of the byte and down again, which extends the sign of signed types.
-        values[:, lane] = (packed << (8 - bits * (lane + 1))) >> (8 - bits)
-    return values.ravel()
+        values[..., lane] = (packed << (8 - bits * (lane + 1))) >> (8 - bits)
+    return values.reshape(*packed.shape[:-1], -1)
 
 
 def _pack(values: Array, type: TensorType) -> Array:

@@ -23,8 +23,6 @@ class Contraction(Layer):
     stage: Stage
     input_zero_point: int = 0
     weight_zero_point: int = 0
-    input_bound: int | None = None
-    """A promise that no |x - input zero point| is larger. It never changes the result."""
 
     def _result(self, shape: Shape, x: Spec, weights: Spec, bias: Spec | None = None) -> Spec:
         operands = [x, weights] if bias is None else [x, weights, bias]

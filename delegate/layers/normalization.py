@@ -25,3 +25,14 @@ class WindowSum(Layer):
 
     def infer(self, x: Spec) -> Spec:
         return x
+
+
+@dataclass(frozen=True)
+class Normalize(Layer):
+    """x / sqrt(mean(x * x) + epsilon), in float32. If it is centred, x first loses its mean."""
+
+    centred: bool
+    epsilon: float
+
+    def infer(self, x: Spec) -> Spec:
+        return x

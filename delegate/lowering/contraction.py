@@ -19,7 +19,6 @@ class Numerics(TypedDict, total=False):
     stage: Stage
     input_zero_point: int
     weight_zero_point: int
-    input_bound: int
 
 
 def weight_scales(weights: Value, outputs: int) -> NDArray[np.float32]:

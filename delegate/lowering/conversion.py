@@ -20,8 +20,9 @@ from tfemu.delegate.lowering.registry import lowers
 from tfemu.delegate.lowering.tables import centered_codes
 from tfemu.delegate.quantization import round_half_away
 from tfemu.errors import Unsupported
+from tfemu.parsers.constants import has_stored_rows
 from tfemu.parsers.enums import TensorType
-from tfemu.parsers.model import Quantization
+from tfemu.parsers.model import Quantization, Tensor
 from tfemu.parsers.options import BucketizeOptions, FakeQuantOptions
 
 _NARROW_RANGES = {TensorType.INT4: (-8, 7), TensorType.UINT4: (0, 15), TensorType.INT2: (-2, 1)}
@@ -64,9 +65,24 @@ def lower_quantize(graph: Builder, x: Value) -> Value:
     return graph.add(Clamp(*_NARROW_RANGES[output.type]), codes) if output.type in _NARROW_RANGES else codes
 
 
+def _is_weight_matrix(tensor: Tensor) -> bool:
+    """Tell whether it is a stored matrix of float16, or of bytes with one scale or one for each row."""
+    if not has_stored_rows(tensor) or tensor.dtype == np.float16:
+        return has_stored_rows(tensor)
+    quantization = tensor.quantization
+    if tensor.dtype not in BYTES or not quantization or tensor.block_quantization:
+        return False
+    return not quantization.per_channel or (quantization.axis, len(quantization.scales)) == (
+        0,
+        tensor.shape[0],
+    )
+
+
 @lowers("DEQUANTIZE")
 def lower_dequantize(graph: Builder, x: Value) -> Value:
     support_types(x, np.float16, *CODES)
+    if x.tensor and _is_weight_matrix(x.tensor) and (real := graph.folder.dequantized(x.tensor)):
+        return real
     if x.dtype == np.float16:
         return graph.cast(x, np.float32)
     if x.tensor and x.tensor.block_quantization:

@@ -10,10 +10,9 @@ from tfemu.delegate.layers.window import Window
 from tfemu.delegate.lowering.builder import Builder, support_types
 from tfemu.delegate.lowering.contraction import Numerics, bias_vector, numerics, weight_scales
 from tfemu.delegate.lowering.hybrid import (
-    CODE_SUMS,
+    convolve_codes,
     is_hybrid,
     quantize_rows,
-    sum_codes,
     to_real,
 )
 from tfemu.delegate.lowering.quantized import activate
@@ -107,7 +106,7 @@ def _hybrid_convolution(graph: Builder, window: Window, x: Value, weights: Value
     # TFLite has two kernels, which differ in how they quantise and in the order of their products.
     asymmetric = bool(np.any(scales != scales[:1])) or weights.shape[3] != x.shape[3]
     images = quantize_rows(graph, x, asymmetric, row_axes=3)
-    sums = sum_codes(graph, Convolution(window=window, **CODE_SUMS), images, weights)
+    sums = convolve_codes(graph, Convolution, window, images, weights)
     if not asymmetric:
         return to_real(graph, sums, images, weights)
     return graph.binary(BinaryOp.MUL, graph.binary(BinaryOp.MUL, sums, graph.constant(scales)), images.scales)
@@ -115,5 +114,5 @@ def _hybrid_convolution(graph: Builder, window: Window, x: Value, weights: Value
 
 def _hybrid_depthwise(graph: Builder, window: Window, x: Value, weights: Value) -> Value:
     images = quantize_rows(graph, x, asymmetric=True, row_axes=3)
-    sums = sum_codes(graph, DepthwiseConvolution(window=window, **CODE_SUMS), images, weights)
+    sums = convolve_codes(graph, DepthwiseConvolution, window, images, weights)
     return to_real(graph, sums, images, weights)

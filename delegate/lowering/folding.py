@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from tfemu.delegate.graph import Node
-from tfemu.delegate.work import STEP, work_of
+import numpy as np
+
+from tfemu.delegate.graph import Node, Value
+from tfemu.delegate.packed import PackedValue
+from tfemu.delegate.work import ELEMENT, STEP, work_of
 from tfemu.limits import Limit
-from tfemu.parsers.constants import constant_array
+from tfemu.parsers.constants import constant_array, has_stored_rows, stored_bits
 from tfemu.parsers.model import Array, Subgraph, Tensor
 
 Evaluate = Callable[[Node], list[Array]]
@@ -41,13 +44,23 @@ class Folder:
             self._work, self._bytes = total, held
         return self._evaluate(node)
 
-    def decode(self, tensor: Tensor) -> Array:
-        """Return a constant's values. A sparse one may be vastly larger than what the file stores."""
+    def constant(self, tensor: Tensor) -> Value:
+        """Return a constant's value. A sparse one may be vastly larger than what the file stores."""
+        if stored_bits(tensor.type) < 8 and has_stored_rows(tensor):
+            return PackedValue(tensor, tensor.dtype, tensor)
         if tensor.sparsity:
             held = self._bytes + tensor.size * tensor.dtype.itemsize
             Limit.ARENA_BYTES.check(held, f"with the sparse tensor {tensor.name!r}, the model")
             self._bytes = held
-        return constant_array(tensor)
+        return Value.of(constant_array(tensor), tensor)
+
+    def dequantized(self, tensor: Tensor) -> Value | None:
+        """Return the real numbers of a stored matrix, to be expanded only if some layer needs them whole."""
+        work = self._work + 2 * ELEMENT * tensor.size
+        if work > _ALLOWANCE and work > self._full_allowance:
+            return None
+        self._work = work
+        return PackedValue(tensor, np.dtype(np.float32))
 
     def reserve(self, size: int, subject: str) -> None:
         """Call this before making an array whose size comes from a number in the file, such as a depth."""

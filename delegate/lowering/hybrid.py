@@ -1,29 +1,36 @@
-"""Dynamic-range arithmetic: float inputs, quantised as the model runs, against 8-bit weights.
+"""Dynamic-range arithmetic: float inputs, quantised as the model runs, against weights of 8 bits or fewer."""
 
-Each step has the precision and the order of TFLite's, since one flipped code changes a whole row.
-"""
-
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tfemu.delegate.graph import Value, require, require_rank
-from tfemu.delegate.layers.convolution import Contraction, DepthwiseConvolution, FullyConnected
-from tfemu.delegate.layers.elementwise import BinaryOp, Clamp, Comparison, UnaryOp
+from tfemu.delegate.layers.convolution import Convolution, DepthwiseConvolution
+from tfemu.delegate.layers.elementwise import BinaryOp
+from tfemu.delegate.layers.movement import BroadcastTo, Pad
+from tfemu.delegate.layers.product import PackedProduct, QuantizeRows
 from tfemu.delegate.layers.reduction import Reduce, ReduceOp
+from tfemu.delegate.layers.window import Window
 from tfemu.delegate.lowering.builder import Builder, support_types
-from tfemu.delegate.lowering.contraction import Numerics, weight_scales
-from tfemu.delegate.quantization import Bounds
-
-CODE_SUMS = Numerics(stage=Bounds(), input_bound=255)
-"""The fields of a contraction that turns `QuantizedRows.codes` into float32 sums."""
+from tfemu.delegate.lowering.contraction import weight_scales
+from tfemu.delegate.lowering.quantized import rescaling
+from tfemu.delegate.lowering.weights import StoredMatrix, block_scales
+from tfemu.delegate.quantization import Bounds, Rounding
 
 
 class QuantizedRows(NamedTuple):
     codes: Value
-    """int16, in the input's shape, with the zero point already subtracted."""
+    """int8, in the input's shape."""
     scales: Value
     """float32, one for each row, in a shape that broadcasts against the codes."""
+    zero_points: Value
+    """int8, in the shape of the scales. They are a constant if the quantisation is symmetric."""
+
+    def arranged(self, graph: Builder, leading: Sequence[int]) -> "QuantizedRows":
+        """Return the same rows with other leading axes."""
+        return QuantizedRows(*(graph.reshape(part, (*leading, part.shape[-1])) for part in self))
 
 
 def is_hybrid(x: Value, weights: Value) -> bool:
@@ -39,75 +46,68 @@ def signed_weights(graph: Builder, weights: Value) -> Value:
 def quantize_rows(graph: Builder, x: Value, asymmetric: bool, row_axes: int = 1) -> QuantizedRows:
     """Quantise float32 to 8 bits, with a range for each index of all but the last `row_axes` axes."""
     support_types(x, np.float32)
-    axes = tuple(range(x.rank - row_axes, x.rank))
-    quantize = graph.arithmetic.quantize_rows or (_asymmetric if asymmetric else _symmetric)
-    codes, scales = quantize(graph, x, axes)
-    return QuantizedRows(graph.cast(codes, np.int16), scales)
+    if quantize := graph.arithmetic.quantize_rows:
+        return QuantizedRows(*quantize(graph, x, tuple(range(x.rank - row_axes, x.rank))))
+    codes, scales, zero_points = graph.add_multiple(QuantizeRows(asymmetric, row_axes), x)
+    if not asymmetric:
+        zero_points = graph.constant(np.zeros(scales.shape, np.int8))
+    return QuantizedRows(codes, scales, zero_points)
 
 
 def hybrid_product(graph: Builder, rows: QuantizedRows, weights: Value) -> Value:
-    """Return float32 [rows, outputs] from quantised [rows, depth] and 8-bit [outputs, depth] weights."""
+    """Return float32 [..., outputs] from quantised [..., depth] and integer [outputs, depth] weights."""
     require_rank(weights.shape, 2, "weights")
-    fits = rows.codes.shape[1:] == weights.shape[1:] and weights.shape[1] > 0
+    fits = rows.codes.shape[-1] == weights.shape[1] > 0
     require(fits, f"its weights {list(weights.shape)} do not fit the input {list(rows.codes.shape)}")
-    sums = sum_codes(graph, FullyConnected(**CODE_SUMS), rows, weights)
-    return to_real(graph, sums, rows, weights)
+    if (scales := block_scales(graph, weights)) is None:
+        return to_real(graph, multiply_codes(graph, rows, weights), rows, weights)
+    support_types(weights, np.int8)
+    matrix = StoredMatrix.of(weights).in_blocks(weights.size // scales.size)
+    sums = graph.add(PackedProduct(matrix.format), rows.codes, matrix.data, rows.zero_points, scales)
+    return graph.binary(BinaryOp.MUL, sums, rows.scales)
 
 
-def sum_codes(graph: Builder, layer: Contraction, rows: QuantizedRows, weights: Value) -> Value:
-    """Apply a layer made with `CODE_SUMS`. The real bias can only be added after scaling, so it has none."""
-    outputs = weights.shape[-1 if isinstance(layer, DepthwiseConvolution) else 0]
-    zeros = graph.constant(np.zeros(outputs, np.int32))
-    return graph.add(layer, rows.codes, signed_weights(graph, weights), zeros)
+def multiply_codes(graph: Builder, rows: QuantizedRows, weights: Value) -> Value:
+    """Return the float32 sums of codes, less their zero points, with [..., outputs, depth] weights."""
+    matrix = StoredMatrix.of(signed_weights(graph, weights))
+    return graph.add(PackedProduct(matrix.format), rows.codes, matrix.data, rows.zero_points)
+
+
+def convolve_codes(
+    graph: Builder,
+    kind: type[Convolution] | type[DepthwiseConvolution],
+    window: Window,
+    images: QuantizedRows,
+    weights: Value,
+) -> Value:
+    """As `multiply_codes`. The real bias can only be added after scaling, so the layer has none."""
+    weights, output_axis = signed_weights(graph, weights), 3 if kind is DepthwiseConvolution else 0
+    zeros = graph.constant(np.zeros(weights.shape[output_axis], np.int32))
+    if images.zero_points.constant is not None and not images.zero_points.constant.any():
+        return graph.add(kind(window=window, stage=Bounds()), images.codes, weights, zeros)
+    # The codes stay bytes, and each channel's sum is corrected by the zero point times its weights' sum.
+    layer = kind(
+        window=replace(window, padding=((0, 0), (0, 0))), stage=rescaling(np.int32, 1, Rounding.SINGLE)
+    )
+    sums = graph.add(layer, _padded_with_zero_points(graph, images, window), weights, zeros)
+    taps = tuple(axis for axis in range(4) if axis != output_axis)
+    totals = graph.reshape(graph.add(Reduce(ReduceOp.SUM, taps, zeros.dtype), weights), zeros.shape)
+    offsets = graph.binary(BinaryOp.MUL, graph.cast(images.zero_points, np.int32), totals)
+    return graph.cast(graph.binary(BinaryOp.SUB, sums, offsets), np.float32)
+
+
+def _padded_with_zero_points(graph: Builder, images: QuantizedRows, window: Window) -> Value:
+    codes, pad = images.codes, Pad(((0, 0), *window.padding, (0, 0)))
+    if not any(map(any, window.padding)):
+        return codes
+    if images.zero_points.size == 1:
+        return graph.add(pad, codes, graph.reshape(images.zero_points, ()))
+    inside = graph.add(BroadcastTo((1, *codes.shape[1:3], 1)), graph.constant(True))
+    padded = graph.add(pad, codes, graph.constant(0, np.int8))
+    return graph.select(graph.add(pad, inside, graph.constant(False)), padded, images.zero_points)
 
 
 def to_real(graph: Builder, sums: Value, rows: QuantizedRows, weights: Value) -> Value:
     """Multiply sums of codes by the product of the rows' and the weights' scales."""
     scales = graph.constant(weight_scales(weights, sums.shape[-1]))
     return graph.binary(BinaryOp.MUL, sums, graph.binary(BinaryOp.MUL, rows.scales, scales))
-
-
-def _unless_zero(graph: Builder, x: Value, substitute: float) -> Value:
-    return graph.select(graph.compare(Comparison.EQUAL, x, 0), substitute, x)
-
-
-def _code(graph: Builder, steps: Value, lowest: int) -> Value:
-    return graph.add(Clamp(lowest, 127), graph.unary(UnaryOp.ROUND_AWAY, steps))
-
-
-def _symmetric(graph: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
-    peak = _unless_zero(
-        graph, graph.add(Reduce(ReduceOp.MAX, axes, x.dtype), graph.unary(UnaryOp.ABS, x)), 127
-    )
-    steps = graph.binary(BinaryOp.MUL, x, graph.binary(BinaryOp.DIV, 127, peak))
-    return _code(graph, steps, -127), graph.binary(BinaryOp.DIV, peak, 127)
-
-
-def row_ranges(graph: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, Value]:
-    """Return the ends of each row's range, which includes zero, and its span, which is never zero."""
-    least, most = (graph.add(Reduce(op, axes, x.dtype), x) for op in (ReduceOp.MIN, ReduceOp.MAX))
-    low, high = graph.add(Clamp(-np.inf, 0), least), graph.add(Clamp(0, np.inf), most)
-    return low, high, _unless_zero(graph, graph.binary(BinaryOp.SUB, high, low), 255)
-
-
-def _asymmetric(graph: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
-    low, high, span = row_ranges(graph, x, axes)
-    exact_scale = graph.binary(BinaryOp.DIV, graph.cast(span, np.float64), 255)
-    below, above = (
-        graph.binary(BinaryOp.DIV, graph.cast(end, np.float64), exact_scale) for end in (low, high)
-    )
-    zero_point = graph.cast(_zero_point(graph, below, above), np.float32)
-
-    scale = graph.cast(exact_scale, np.float32)
-    steps = graph.unary(
-        UnaryOp.ROUND_AWAY, graph.binary(BinaryOp.MUL, x, graph.binary(BinaryOp.DIV, 1, scale))
-    )
-    codes = graph.add(Clamp(-128, 127), graph.binary(BinaryOp.ADD, steps, zero_point))
-    return graph.binary(BinaryOp.SUB, codes, zero_point), scale
-
-
-def _zero_point(graph: Builder, below: Value, above: Value) -> Value:
-    """Count from the range's nearer end. The two differ only on a tie, which a symmetric range always is."""
-    reaches = graph.binary(BinaryOp.SUB, 128, below), graph.binary(BinaryOp.ADD, above, 127)
-    candidates = graph.binary(BinaryOp.SUB, -128, below), graph.binary(BinaryOp.SUB, 127, above)
-    return _code(graph, graph.select(graph.compare(Comparison.LESS, *reaches), *candidates), -128)

@@ -19,6 +19,7 @@ from tfemu.delegate.layers.reduction import ReduceOp
 from tfemu.delegate.lowering.builder import Builder, normalize_axis, support_types
 from tfemu.delegate.lowering.registry import lowers
 from tfemu.delegate.lowering.shape import single_int, with_unit_axis
+from tfemu.delegate.lowering.weights import take_rows
 from tfemu.parsers.options import GatherOptions, OneHotOptions, ReverseSequenceOptions
 
 NUMBERS = (np.float32, np.int8, np.uint8, np.int16, np.int32, np.int64)
@@ -28,7 +29,8 @@ NUMBERS = (np.float32, np.int8, np.uint8, np.int16, np.int32, np.int64)
 def lower_gather(graph: Builder, x: Value, indices: Value) -> Value:
     axis, batch_dims = graph.options(GatherOptions)
     batch_dims += indices.rank if batch_dims < 0 else 0
-    return graph.add(Gather(normalize_axis(axis, x.rank), batch_dims), x, indices)
+    layer = Gather(normalize_axis(axis, x.rank), batch_dims)
+    return take_rows(graph, x, indices) if layer == Gather(0) else graph.add(layer, x, indices)
 
 
 @lowers("GATHER_ND")

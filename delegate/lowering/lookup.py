@@ -13,10 +13,9 @@ from tfemu.delegate.lowering.indexing import reduce_segments
 from tfemu.delegate.lowering.quantized import quantization_of
 from tfemu.delegate.lowering.registry import lowers
 from tfemu.delegate.lowering.slicing import slice_axis
-from tfemu.errors import Unsupported
-from tfemu.parsers.constants import constant_array
+from tfemu.delegate.lowering.weights import block_scales, of_rows, take_rows
 from tfemu.parsers.enums import CombinerType
-from tfemu.parsers.model import ABSENT, Array
+from tfemu.parsers.model import Array
 from tfemu.parsers.options import EmbeddingLookupSparseOptions
 
 
@@ -27,32 +26,26 @@ def lower_embedding_lookup(graph: Builder, ids: Value, table: Value) -> Value:
         return rows
     support_types(table, np.int8, np.uint8)
     support_types(graph.output, np.float32, np.float16)
-    scales = graph.add(Gather(0), graph.constant(_block_scales(graph, table)), ids)
-    # Old converters declared these signed codes as uint8.
-    codes = graph.cast(graph.cast(rows, np.int8), np.float32)
-    blocks = graph.reshape(codes, (*scales.shape[:2], prod(table.shape[1:]) // scales.shape[1]))
-    real = graph.reshape(graph.binary(BinaryOp.MUL, blocks, scales), rows.shape)
-    return graph.cast(real, graph.output.dtype)
-
-
-def _block_scales(graph: Builder, table: Value) -> Array:
-    """Return a table's scales as [rows, blocks in a row, 1]."""
-    rows, columns = table.shape[0], prod(table.shape[1:])
     require(table.size, f"its table {list(table.shape)} is empty")
-    if table.tensor and (blockwise := table.tensor.block_quantization):
-        if blockwise.zero_points != ABSENT or blockwise.axes is not None:
-            raise Unsupported("its table's blocks have zero points or several axes")
-        scales, size = constant_array(graph.subgraph.tensors[blockwise.scales]), blockwise.block_size
-        fits = size > 0 and columns % size == 0 and scales.size * size == table.size
-        require(fits, f"{scales.size} scales for blocks of {size} do not fit {list(table.shape)}")
-        return scales.astype(np.float32).reshape(rows, -1, 1)
+    if (by_block := block_scales(graph, table)) is not None:
+        count, chosen = by_block.shape[1], graph.add(Gather(0), by_block, ids)
+    else:
+        count, chosen = 1, of_rows(graph, _row_scales(table), ids)
+    scales = graph.cast(graph.reshape(chosen, (*chosen.shape, 1)), np.float32)
+    blocks = graph.reshape(rows, (ids.size, count, prod(table.shape[1:]) // count))
+    # Old converters declared these signed codes as uint8.
+    real = graph.binary(BinaryOp.MUL, graph.cast(graph.cast(blocks, np.int8), np.float32), scales)
+    return graph.reshape(graph.cast(real, graph.output.dtype), rows.shape)
+
+
+def _row_scales(table: Value) -> Array:
     quantization = quantization_of(table)
     require(quantization, f"its {table.dtype} table has no scale")
     assert quantization
     require(not quantization.zero_points.any(), "its table's zero points must be 0")
-    by_row = quantization.axis == 0 and quantization.scales.size == rows
+    by_row = quantization.axis == 0 and quantization.scales.size == table.shape[0]
     require(by_row or not quantization.per_channel, "its table needs one scale, or one for each row")
-    return np.broadcast_to(quantization.scales.reshape(-1, 1, 1), (rows, 1, 1))
+    return quantization.scales
 
 
 @lowers("EMBEDDING_LOOKUP_SPARSE")
@@ -97,4 +90,4 @@ def lower_hashtable_lookup(graph: Builder, queries: Value, keys: Value, rows: Va
 def _rows(graph: Builder, table: Value, ids: Value) -> Value:
     require(ids.rank == 1, f"its ids must be a vector, not {list(ids.shape)}")
     require(table.rank >= 2, f"its table must have rank 2 or more, not the shape {list(table.shape)}")
-    return graph.add(Gather(0), table, ids)
+    return take_rows(graph, table, ids)

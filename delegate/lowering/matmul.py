@@ -5,13 +5,13 @@ from math import prod
 
 import numpy as np
 
-from tfemu.delegate.graph import Value, require, require_rank
+from tfemu.delegate.graph import Spec, Value, require, require_rank
 from tfemu.delegate.layers.convolution import BatchMatMul, FullyConnected
-from tfemu.delegate.layers.elementwise import BinaryOp
+from tfemu.delegate.layers.elementwise import BinaryOp, broadcast_shape
 from tfemu.delegate.layers.movement import BroadcastTo, Transpose
 from tfemu.delegate.lowering.builder import Builder, support_types
 from tfemu.delegate.lowering.contraction import Numerics, bias_vector, multipliers, numerics
-from tfemu.delegate.lowering.hybrid import CODE_SUMS, hybrid_product, is_hybrid, quantize_rows, to_real
+from tfemu.delegate.lowering.hybrid import hybrid_product, is_hybrid, multiply_codes, quantize_rows, to_real
 from tfemu.delegate.lowering.quantized import (
     activate,
     activate_real,
@@ -20,12 +20,14 @@ from tfemu.delegate.lowering.quantized import (
     rescaling,
 )
 from tfemu.delegate.lowering.registry import lowers
-from tfemu.delegate.quantization import Bounds, Rounding
-from tfemu.errors import Unsupported
-from tfemu.parsers.constants import constant_array
+from tfemu.delegate.lowering.weights import float_product
+from tfemu.delegate.packed import PackedValue
+from tfemu.delegate.quantization import Rounding
 from tfemu.parsers.enums import FullyConnectedOptionsWeightsFormat
-from tfemu.parsers.model import ABSENT, BlockQuantization
+from tfemu.parsers.model import Shape
 from tfemu.parsers.options import BatchMatMulOptions, FullyConnectedOptions
+
+_FEW_WEIGHTS = 1 << 17
 
 
 @lowers("FULLY_CONNECTED")
@@ -40,25 +42,80 @@ def lower_fully_connected(graph: Builder, x: Value, weights: Value, bias: Value 
     if depth == 0:
         # TFLite leaves out even the bias.
         return [graph.add(BroadcastTo(shape), graph.constant(0, graph.output.dtype))]
+    if x.dtype == np.float16:
+        support_types(weights, np.float16, np.int8)
+        support_types(graph.output, np.float16)
+        x, bias = graph.cast(x, np.float32), bias and graph.cast(bias, np.float32)
+    elif x.dtype == np.float32 and not is_hybrid(x, weights):
+        support_types(weights, np.float32)
     bias = bias_vector(graph, x, bias, outputs, options.quantized_bias_type)
     if options.weights_format != FullyConnectedOptionsWeightsFormat.DEFAULT:
         result, workspace = _connect_shuffled(graph, options, x, weights, bias)
         return [graph.reshape(result, shape), workspace]
-    connect = _connect_hybrid if is_hybrid(x, weights) else _connect
-    return [graph.reshape(connect(graph, options, x, weights, bias), shape)]
+    leading = shape[:-1] or (1,)
+    if is_hybrid(x, weights):
+        # Blockwise weights always meet an asymmetric input.
+        in_blocks = bool(weights.tensor and weights.tensor.block_quantization)
+        # Layers that read the same input share its quantisation, so it keeps its shape where it can.
+        rows = x if x.shape[-1:] == (depth,) else _rows(graph, x, weights)
+        codes = quantize_rows(graph, rows, options.asymmetric_quantize_inputs or in_blocks)
+        product = hybrid_product(graph, codes.arranged(graph, leading), weights)
+    elif x.dtype == np.float32 and _stay_packed(graph, weights):
+        product = float_product(graph, graph.reshape(x, (*leading, depth)), weights)
+    else:
+        return [graph.reshape(_connect(graph, options, x, weights, bias), shape)]
+    result = activate_real(
+        graph, graph.binary(BinaryOp.ADD, product, bias), options.fused_activation_function
+    )
+    return [graph.reshape(_as_declared(graph, result), shape)]
 
 
 @lowers("BATCH_MATMUL")
 def lower_batch_matmul(graph: Builder, x: Value, weights: Value) -> Value:
     options = graph.options(BatchMatMulOptions)
     require(min(x.rank, weights.rank) >= 2, f"{list(x.shape)} and {list(weights.shape)} are not matrices")
+    if x.dtype == np.float16:
+        support_types(weights, np.float16, np.int8)
+        support_types(graph.output, np.float16)
+        x = graph.cast(x, np.float32)
+        weights = weights if is_hybrid(x, weights) else graph.cast(weights, np.float32)
     left = _adjoint(graph, x) if options.adj_x else x
-    right = _adjoint(graph, weights) if options.adj_y else weights
     if is_hybrid(x, weights):
-        support_types(weights, np.int8)
-        rows = quantize_rows(graph, left, options.asymmetric_quantize_inputs)
-        return to_real(graph, graph.add(BatchMatMul(**CODE_SUMS), rows.codes, right), rows, weights)
-    return graph.add(BatchMatMul(**_matmul_numerics(graph, x, weights)), left, right)
+        return _as_declared(graph, _multiply_hybrid(graph, options, left, weights))
+    right = _adjoint(graph, weights) if options.adj_y else weights
+    return _as_declared(graph, graph.add(BatchMatMul(**_matmul_numerics(graph, x, weights)), left, right))
+
+
+def _as_declared(graph: Builder, result: Value) -> Value:
+    """Float16 operands are multiplied and summed in float32, and rounded once at the end."""
+    return graph.cast(result, np.float16) if graph.output.dtype == np.float16 else result
+
+
+def _stay_packed(graph: Builder, weights: Value) -> bool:
+    """Tell whether to read float weights where they lie. Few of them are better packed ahead of the run."""
+    if weights.dtype == np.float16:
+        return True
+    # A target with a precision or a lowering of its own may fix the order of the sums in a plain layer.
+    is_free = not (graph.arithmetic.lowering or graph.arithmetic.half)
+    return is_free and (isinstance(weights, PackedValue) or weights.size > _FEW_WEIGHTS)
+
+
+def _multiply_hybrid(graph: Builder, options: BatchMatMulOptions, x: Value, weights: Value) -> Value:
+    support_types(weights, np.int8)
+    by_output = weights if options.adj_y else _adjoint(graph, weights)
+    fits = x.shape[-1] == by_output.shape[-1]
+    require(fits, f"{list(x.shape)} and {list(weights.shape)} cannot be multiplied")
+    batch = broadcast_shape(*(Spec(value.shape[:-2], value.dtype) for value in (x, by_output)))
+    if prod(by_output.shape[:-2]) == 1:
+        by_output = graph.reshape(by_output, by_output.shape[-2:])
+    else:
+        by_output = _in_batches(graph, by_output, batch)
+    rows = quantize_rows(graph, _in_batches(graph, x, batch), options.asymmetric_quantize_inputs)
+    return to_real(graph, multiply_codes(graph, rows, by_output), rows, weights)
+
+
+def _in_batches(graph: Builder, x: Value, batch: Shape) -> Value:
+    return x if x.shape[:-2] == batch else graph.add(BroadcastTo(batch + x.shape[-2:]), x)
 
 
 def _rows(graph: Builder, x: Value, weights: Value) -> Value:
@@ -103,36 +160,6 @@ def _connect_shuffled(
 
     runs = graph.reshape(graph.binary(BinaryOp.BITWISE_XOR, x, 128), [rows.shape[0], depth // 16, 16])
     return result, graph.reshape(graph.add(Transpose((1, 0, 2)), runs), x.shape)
-
-
-def _connect_hybrid(
-    graph: Builder, options: FullyConnectedOptions, x: Value, weights: Value, bias: Value
-) -> Value:
-    x = _rows(graph, x, weights)
-    if weights.tensor and weights.tensor.block_quantization:
-        product = _blockwise_product(graph, x, weights, weights.tensor.block_quantization)
-    else:
-        product = hybrid_product(graph, quantize_rows(graph, x, options.asymmetric_quantize_inputs), weights)
-    return activate_real(graph, graph.binary(BinaryOp.ADD, product, bias), options.fused_activation_function)
-
-
-def _blockwise_product(graph: Builder, x: Value, weights: Value, blocks: BlockQuantization) -> Value:
-    """Multiply by weights with a scale for each block. The input is always quantised asymmetrically."""
-    outputs, depth = weights.shape
-    size, stored = blocks.block_size, graph.subgraph.tensors[blocks.scales]
-    along_rows = blocks.axes is None and blocks.block_shape in ((), (1, size)) and size > 0
-    if not along_rows or depth % size or blocks.zero_points != ABSENT or not stored.is_constant:
-        raise Unsupported("blocks must divide the weights' rows, with constant scales and no zero points")
-    support_types(stored, np.float16, np.float32)
-    support_types(weights, np.int8)
-    scales = graph.cast(graph.constant(constant_array(stored)), np.float32)
-    scales = graph.reshape(scales, [outputs, depth // size, 1])
-    codes = graph.cast(graph.reshape(weights, [outputs, depth // size, size]), np.float32)
-    real_weights = graph.reshape(graph.binary(BinaryOp.MUL, codes, scales), weights.shape)
-
-    rows, zeros = quantize_rows(graph, x, asymmetric=True), graph.constant(np.zeros(outputs, np.float32))
-    sums = graph.add(FullyConnected(stage=Bounds()), graph.cast(rows.codes, np.float32), real_weights, zeros)
-    return graph.binary(BinaryOp.MUL, sums, rows.scales)
 
 
 def _matmul_numerics(graph: Builder, x: Value, weights: Value) -> Numerics:

@@ -20,7 +20,7 @@ from tfemu.delegate.lowering.builder import Builder, support_types
 from tfemu.delegate.lowering.contraction import Numerics, bias_vector, weight_scales
 from tfemu.delegate.lowering.convolution import convolution_numerics, convolve_volume, volume_steps
 from tfemu.delegate.lowering.custom_options import mediapipe_options
-from tfemu.delegate.lowering.hybrid import CODE_SUMS, is_hybrid, quantize_rows, sum_codes
+from tfemu.delegate.lowering.hybrid import convolve_codes, is_hybrid, quantize_rows
 from tfemu.delegate.lowering.quantized import CODES, activate
 from tfemu.delegate.lowering.registry import lowers
 from tfemu.delegate.lowering.slicing import slice_axis
@@ -157,7 +157,7 @@ def _transpose_image(
 def _hybrid_phases(graph: Builder, axes: Sequence[_Axis], x: Value, weights: Value, bias: Value) -> Value:
     images = quantize_rows(graph, x, asymmetric=True, row_axes=3)
     filters = _phase_filters(graph, axes, weights, 0)
-    sums = sum_codes(graph, Convolution(window=_window(*axes), **CODE_SUMS), images, filters)
+    sums = convolve_codes(graph, Convolution, _window(*axes), images, filters)
     scales = graph.constant(np.resize(weight_scales(weights, bias.size), filters.shape[0]))
     real = graph.binary(BinaryOp.MUL, graph.binary(BinaryOp.MUL, sums, scales), images.scales)
     return graph.binary(BinaryOp.ADD, real, _for_each_phase(graph, axes, bias))

@@ -35,7 +35,7 @@ class Composition:
 
     @property
     def is_folded(self) -> bool:
-        constant = all(value.constant is not None for value in self.outputs.values())
+        constant = all(value.is_constant for value in self.outputs.values())
         return constant and not (self.nodes or self.eager or self.updates)
 
     @property
@@ -81,7 +81,7 @@ class Walk:
             tensor = self.subgraph.tensors[index]
             if not tensor.is_constant:
                 return self.declare(index)
-            self.values[index] = Value.of(self._folder.decode(tensor), tensor)
+            self.values[index] = self._folder.constant(tensor)
         return self.values[index]
 
     def lower(self, index: int, arithmetic: Arithmetic) -> Composition:

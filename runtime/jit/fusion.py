@@ -2,8 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import prod
 
 from tfemu.delegate.graph import Graph, Layer, Node, Spec
+from tfemu.delegate.layers.elementwise import Elementwise
+from tfemu.delegate.layers.product import PackedProduct
+from tfemu.parsers.model import Shape
 
 # Longer formulas would spill registers and slow the compiler.
 _LONGEST = 16
@@ -44,6 +48,13 @@ class _Group:
         return Node(layer, tuple(inputs), self.tail[0].outputs, origins)
 
 
+def _covers(node: Node, shape: Shape) -> bool:
+    """Tell whether the node's loop can run over this shape. Some take extra leading axes of one."""
+    if isinstance(node.layer, Elementwise | PackedProduct):
+        return node.output.size == prod(shape)
+    return node.output.shape == shape
+
+
 def fuse(graph: Graph, is_elementwise: Callable[[Node], bool], is_head: Callable[[Node], bool]) -> Graph:
     """Walking backwards, a node joins the group whose elementwise layers alone read its result."""
     consumers, kept = graph.consumers(), set(graph.outputs)
@@ -55,7 +66,7 @@ def fuse(graph: Graph, is_elementwise: Callable[[Node], bool], is_head: Callable
         if (elementwise or is_head(node)) and node.output not in kept:
             readers = {tail_of.get(reader) for reader in consumers[node.output]}
             group = readers.pop() if len(readers) == 1 else None
-        if group and (group.tail[0].output.shape != node.output.shape or len(group.tail) >= _LONGEST):
+        if group and (not _covers(node, group.tail[0].output.shape) or len(group.tail) >= _LONGEST):
             group = None
         if elementwise:
             if group is None:

@@ -4,16 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tfemu.delegate.graph import Node
+from tfemu.delegate.graph import DType, Node
+from tfemu.delegate.layers.attention import Attention, Rotary
 from tfemu.delegate.layers.convolution import BatchMatMul, Convolution, DepthwiseConvolution, FullyConnected
 from tfemu.delegate.layers.indexing import FlatIndex, Gather
+from tfemu.delegate.layers.normalization import Normalize
 from tfemu.delegate.layers.pooling import AveragePool, MaxPool
+from tfemu.delegate.layers.product import PackedProduct, QuantizeRows
 from tfemu.delegate.layers.reduction import ArgExtreme, Reduce
 from tfemu.delegate.layers.resize import ResizeBilinear
 from tfemu.delegate.layers.sequential import Sequential
 from tfemu.delegate.layers.softmax import QuantizedSoftmax, Softmax
 from tfemu.runtime.jit.elementwise import is_plain
 from tfemu.runtime.jit.request import Request
+from tfemu.runtime.jit.routines.attention_plan import plan_attention, plan_rotary
 from tfemu.runtime.jit.routines.convolution_plan import (
     plan_batch_matmul,
     plan_convolution,
@@ -21,7 +25,9 @@ from tfemu.runtime.jit.routines.convolution_plan import (
 )
 from tfemu.runtime.jit.routines.depthwise import plan_depthwise
 from tfemu.runtime.jit.routines.gather import plan_flat_index, plan_gather
+from tfemu.runtime.jit.routines.normalization import plan_normalize, plan_quantize_rows
 from tfemu.runtime.jit.routines.pooling import plan_pool
+from tfemu.runtime.jit.routines.product_plan import has_whole_words, plan_packed_product
 from tfemu.runtime.jit.routines.reduction import plan_arg_extreme, plan_reduce
 from tfemu.runtime.jit.routines.resize import plan_resize
 from tfemu.runtime.jit.routines.softmax import plan_softmax
@@ -34,6 +40,10 @@ class Planner:
     accepts: Callable[[Node], bool] = lambda node: True
     ends_in_formula: bool = True
     """Whether it stores through a formula, which lets it take windows and fused elementwise layers."""
+    reads_halves: bool = False
+
+    def takes(self, dtype: DType) -> bool:
+        return is_plain(dtype) or (self.reads_halves and dtype.kind == "f")
 
 
 def _has_constant_filters(node: Node) -> bool:
@@ -67,6 +77,11 @@ _PLANNERS: dict[type, Planner] = {
     DepthwiseConvolution: Planner(plan_depthwise, _has_constant_filters),
     FullyConnected: Planner(plan_fully_connected, _has_constant_filters),
     BatchMatMul: Planner(plan_batch_matmul, _has_few_batch_axes),
+    PackedProduct: Planner(plan_packed_product, has_whole_words, reads_halves=True),
+    QuantizeRows: Planner(plan_quantize_rows, ends_in_formula=False),
+    Normalize: Planner(plan_normalize),
+    Attention: Planner(plan_attention, ends_in_formula=False),
+    Rotary: Planner(plan_rotary),
     Sequential: Planner(_plan_sequential, _sums_in_float32),
     MaxPool: Planner(plan_pool),
     AveragePool: Planner(plan_pool),
@@ -76,12 +91,12 @@ _PLANNERS: dict[type, Planner] = {
     Softmax: Planner(plan_softmax, _peaks_at_its_maximum, ends_in_formula=False),
     QuantizedSoftmax: Planner(plan_softmax, ends_in_formula=False),
     FlatIndex: Planner(plan_flat_index, ends_in_formula=False),
-    Gather: Planner(plan_gather, ends_in_formula=False),
+    Gather: Planner(plan_gather, ends_in_formula=False, reads_halves=True),
 }
 
 
 def find_planner(node: Node) -> Planner | None:
     planner = _PLANNERS.get(type(node.layer))
-    if planner and all(value.size and is_plain(value.dtype) for value in node.inputs + node.outputs):
+    if planner and all(value.size and planner.takes(value.dtype) for value in node.inputs + node.outputs):
         return planner if planner.accepts(node) else None
     return None

@@ -6,10 +6,23 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from tfemu.delegate.graph import DType
-from tfemu.runtime.jit.vector import BOOL, INT64, POINTER, UINT8, Index, Vec, constant, llvm_type, padded
+from tfemu.runtime.jit.vector import (
+    BOOL,
+    INT32,
+    INT64,
+    POINTER,
+    UINT8,
+    Index,
+    Vec,
+    call_intrinsic,
+    constant,
+    llvm_type,
+    padded,
+)
 
 # Elements at most this far apart are cheaper to load together, with those between them.
 _WIDEST_GAP = 4
@@ -53,6 +66,11 @@ class Ptr:
         """Store the first `count` lanes, by default all."""
         assert vector.dtype == self.dtype, f"{vector.dtype} into {self.dtype}"
         self.builder.store(vector.cast(self._stored).resize(count or vector.lanes).value, self.value, align=1)
+
+    def prefetch(self, near: bool = True) -> None:
+        """Ask for this cache line, in the first level or the second. Any address is harmless."""
+        options = (constant(self.builder, option, INT32).value for option in (0, 3 if near else 2, 1))
+        call_intrinsic(self.builder, "llvm.prefetch.p0", ir.VoidType(), [self.value, *options])
 
     def gather(self, offsets: Sequence[int]) -> Vec:
         """Return the elements at these offsets. It may also read what lies between two of them."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfemu.delegate.graph import DType
-from tfemu.delegate.quantization import Bounds, Rescale, Rounding, Stage
+from tfemu.delegate.quantization import Bounds, Requantization, Rescale, Rounding, Stage
 from tfemu.parsers.model import Array
 from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.formula import Sketch, Term, costs
@@ -14,6 +14,8 @@ def apply_stage(sketch: Sketch, stage: Stage, accumulator: Term, wide: bool = Fa
     """The accumulator is int32, or int64 if `wide`, or for Bounds also float32."""
     if isinstance(stage, Bounds):
         return clamp(sketch, sketch.apply(cast, accumulator, FLOAT32), stage.low, stage.high, FLOAT32)
+    if not wide and _keeps_sums(stage):
+        return accumulator
     # How negative values round is of no account if they all end at the floor.
     floored, whole = stage.low >= stage.zero_point, INT32 if stage.dtype.itemsize <= 2 else INT64
     scaled = rescale(sketch, stage.rescale, accumulator, wide, floored, whole)
@@ -21,6 +23,11 @@ def apply_stage(sketch: Sketch, stage: Stage, accumulator: Term, wide: bool = Fa
     return clamp(
         sketch, sketch.apply(_offset, scaled, zero_point, stage.dtype), stage.low, stage.high, stage.dtype
     )
+
+
+def _keeps_sums(stage: Requantization) -> bool:
+    is_whole = stage.dtype == INT32 and stage.high - stage.low == 2**32 - 1 and stage.zero_point == 0
+    return is_whole and stage.rescale.rounding is Rounding.SINGLE and bool(np.all(stage.rescale.real == 1))
 
 
 def clamp(sketch: Sketch, x: Term, low: float, high: float, dtype: DType) -> Term:

@@ -45,7 +45,8 @@ class Accumulator:
         if is_constant(weights) and is_constant(self._bias) and weights.ndim == 2:
             # The zero point moves into the bias, so that loading the input is a plain conversion.
             self.zero = layer.input_zero_point
-        low, high = (end - layer.input_zero_point + self.zero for end in _input_range(layer, x))
+        codes = np.iinfo(x.dtype)
+        low, high = (int(end) - layer.input_zero_point + self.zero for end in (codes.min, codes.max))
         if is_constant(weights):
             centred = np.subtract(weights, layer.weight_zero_point, dtype=np.float32)
             rising, total = (part.sum(-2, np.float64) for part in (np.maximum(centred, 0), centred))
@@ -153,12 +154,6 @@ class Accumulator:
                 operands = [self._tiles[position, repeats]]
             calls.append(partial(function, rows, *operands, out=rows))
         return calls
-
-
-def _input_range(layer: Contraction, x: Array) -> tuple[int, int]:
-    if layer.input_bound is not None:
-        return layer.input_zero_point - layer.input_bound, layer.input_zero_point + layer.input_bound
-    return int(np.iinfo(x.dtype).min), int(np.iinfo(x.dtype).max)
 
 
 def _exact_type(reach: float) -> DType:

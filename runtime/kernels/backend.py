@@ -5,7 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from tfemu.delegate.graph import Graph, Node, Value
+from tfemu.delegate.layers.attention import Attention
 from tfemu.delegate.layers.convolution import Contraction
+from tfemu.delegate.layers.product import PackedProduct
 from tfemu.errors import LimitError, RunError
 from tfemu.parsers.model import Array
 from tfemu.runtime.backend import Step
@@ -69,7 +71,7 @@ class NumpyBackend:
                     except RunError as error:
                         raise RunError(f"{node.description}: {error}") from error
 
-        uses_blas = any(isinstance(node.layer, Contraction) for node in nodes)
+        uses_blas = any(isinstance(node.layer, Contraction | PackedProduct | Attention) for node in nodes)
         return with_blas_threads(self._threads, run) if uses_blas else run
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfemu.delegate.fixed_point import inverse_square_root
-from tfemu.delegate.layers.normalization import QuantizedL2Normalization, WindowSum
+from tfemu.delegate.layers.normalization import Normalize, QuantizedL2Normalization, WindowSum
 from tfemu.delegate.quantization import Requantization, Rescale
 from tfemu.parsers.model import Array
 from tfemu.runtime.backend import Step
@@ -41,5 +41,15 @@ def window_sum(layer: WindowSum, x: Array, out: Array) -> Step:
         out.fill(0)
         for total, term in pairs:
             np.add(total, term, total)
+
+    return step
+
+
+@kernel(Normalize)
+def normalize(layer: Normalize, x: Array, out: Array) -> Step:
+    def step() -> None:
+        rows = np.subtract(x, x.mean(-1, keepdims=True), out=out) if layer.centred else x
+        power = np.einsum("...i,...i->...", rows, rows)[..., None] / np.float32(x.shape[-1])
+        np.multiply(rows, 1 / np.sqrt(power + np.float32(layer.epsilon)), out=out)
 
     return step

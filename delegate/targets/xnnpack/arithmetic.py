@@ -19,7 +19,6 @@ from tfemu.delegate.layers.elementwise import (
 from tfemu.delegate.layers.reduction import Reduce, ReduceOp
 from tfemu.delegate.layers.resize import WEIGHT_BITS, Interpolation, ResizeBilinear, Taps
 from tfemu.delegate.lowering.builder import Builder, support_types
-from tfemu.delegate.lowering.hybrid import row_ranges
 from tfemu.delegate.lowering.quantized import (
     BYTES,
     activate,
@@ -154,10 +153,12 @@ def _recoded(graph: Builder, x: Value, dtype: type) -> Value:
     return graph.cast(graph.binary(BinaryOp.BITWISE_XOR, graph.cast(x, np.uint8), 128), dtype)
 
 
-def _quantize_rows(graph: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
-    """Return codes less their zero point, and scales. The range is always asymmetric, and all is float32."""
-    low, high, span = row_ranges(graph, x, axes)
-    gain = graph.binary(BinaryOp.DIV, 255, span)
+def _quantize_rows(graph: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, Value]:
+    """Return codes, scales and zero points. The range is always asymmetric, and all is float32."""
+    least, most = (graph.add(Reduce(op, axes, x.dtype), x) for op in (ReduceOp.MIN, ReduceOp.MAX))
+    low, high = graph.add(Clamp(-np.inf, 0), least), graph.add(Clamp(0, np.inf), most)
+    span = graph.binary(BinaryOp.SUB, high, low)
+    gain = graph.binary(BinaryOp.DIV, 255, graph.select(graph.compare(Comparison.EQUAL, span, 0), 255, span))
     below, above = (graph.binary(BinaryOp.MUL, end, gain) for end in (low, high))
     lean = graph.binary(
         BinaryOp.ADD, graph.binary(BinaryOp.ADD, below, -128), graph.binary(BinaryOp.ADD, above, 127)
@@ -170,7 +171,7 @@ def _quantize_rows(graph: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Val
 
     steps = graph.unary(UnaryOp.ROUND_EVEN, graph.binary(BinaryOp.MUL, x, gain))
     codes = graph.add(_INT8_RANGE, graph.binary(BinaryOp.ADD, steps, zero_point))
-    return graph.binary(BinaryOp.SUB, codes, zero_point), graph.binary(BinaryOp.DIV, 1, gain)
+    return graph.cast(codes, np.int8), graph.binary(BinaryOp.DIV, 1, gain), graph.cast(zero_point, np.int8)
 
 
 _PRODUCTS = ("CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")

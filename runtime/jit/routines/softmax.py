@@ -28,20 +28,22 @@ class FloatSoftmax:
     def emit(self, code: Code) -> None:
         out, x, beta = (code.argument(position, FLOAT32) for position in range(3))
         for row in code.between(code.begin, code.end):
-            self._emit_row(code, x + row * self.size, out + row * self.size, beta.load())
+            at = row * self.size
+            emit_softmax(code, self.size, x + at, out + at, code.scratch.view(FLOAT32), beta.load())
 
-    def _emit_row(self, code: Code, x: Ptr, out: Ptr, beta: Vec) -> None:
-        largest, lanes = _row_maximum(code, x, self.size), lanes_for(self.size, code.isa.sweep)
-        kept = code.scratch.view(FLOAT32)
 
-        def exponentials(start: Index, count: int) -> Vec:
-            results = exp_of_negative(((x + start).load(count) - largest) * beta)
-            (kept + start).store(results, count)
-            return results
+def emit_softmax(code: Code, size: int, x: Ptr, out: Ptr, kept: Ptr, beta: Vec) -> None:
+    """Emit the softmax of one row. `kept` is room for another."""
+    largest, lanes = _row_maximum(code, x, size), lanes_for(size, code.isa.sweep)
 
-        share = 1 / fold_row(code, self.size, lanes, exponentials, operator.add, code.constant(0, FLOAT32))
-        for start in code.tiles(self.size, lanes):
-            (out + start).store((kept + start).load(lanes) * share)
+    def exponentials(start: Index, count: int) -> Vec:
+        results = exp_of_negative(((x + start).load(count) - largest) * beta)
+        (kept + start).store(results, count)
+        return results
+
+    share = 1 / fold_row(code, size, lanes, exponentials, operator.add, code.constant(0, FLOAT32))
+    for start in code.tiles(size, lanes):
+        (out + start).store((kept + start).load(lanes) * share)
 
 
 @dataclass(frozen=True)

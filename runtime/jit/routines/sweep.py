@@ -54,7 +54,7 @@ def can_move(dtype: DType) -> bool:
 
 
 def plan_elementwise(request: Request) -> Task:
-    return _plan(*request.finish(), request.out.shape, request.isa, request.isa.sweep)
+    return plan_formula(*request.finish(), request.out.shape, request.isa, request.isa.sweep)
 
 
 def plan_movement(layer: Movement, operands: list[View], isa: InstructionSet) -> list[Task]:
@@ -76,7 +76,7 @@ def _plan_interleave(parts: list[View], out: View, isa: InstructionSet) -> Task:
     for position, other in enumerate(others, 1):
         mask = sketch.parameter(np.where(np.arange(len(parts)) == position, -1, 0), bits)
         result = sketch.apply(_choose, mask, other, result)
-    return _plan(*sketch.finish(result), out.shape, isa, 4 * isa.lanes // bits.itemsize)
+    return plan_formula(*sketch.finish(result), out.shape, isa, 4 * isa.lanes // bits.itemsize)
 
 
 def _choose(code: Code, mask: Vec, chosen: Vec, rest: Vec) -> Vec:
@@ -87,10 +87,12 @@ def plan_copy(copy: Copy[View], isa: InstructionSet) -> Task:
     bits = np.dtype(f"u{copy.target.itemsize}")
     sketch = Sketch(copy.target.view(bits))
     formula, arguments = sketch.finish(sketch.read_in_place(copy.source.view(bits)))
-    return _plan(formula, arguments, copy.target.shape, isa, 4 * isa.lanes // bits.itemsize)
+    return plan_formula(formula, arguments, copy.target.shape, isa, 4 * isa.lanes // bits.itemsize)
 
 
-def _plan(formula: Formula, arguments: list[Argument], shape: Shape, isa: InstructionSet, lanes: int) -> Task:
+def plan_formula(
+    formula: Formula, arguments: list[Argument], shape: Shape, isa: InstructionSet, lanes: int
+) -> Task:
     shape, layouts = merge_axes(shape, formula.layouts)
     tile: Shape = (_fit(shape[-1], lanes),)
     if len(shape) > 1 and shape[-1] <= _LONGEST_INTERLEAVE and layouts[0][-2:] == (shape[-1], 1):

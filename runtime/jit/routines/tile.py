@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from tfemu.delegate.counting import ceil_div
 from tfemu.delegate.graph import DType
 from tfemu.runtime.jit.code import Code
-from tfemu.runtime.jit.formula import Formula, Strides
+from tfemu.runtime.jit.formula import Formula, Position, Strides
 from tfemu.runtime.jit.isa.portable import InstructionSet
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.routines.dot import Dot
-from tfemu.runtime.jit.vector import INT32, Index, Vec, join, padded
+from tfemu.runtime.jit.vector import INT32, Vec, join, padded
 
 # A formula this short is applied straight to the registers. Repeating a longer one would only slow
 # the compiler, so those sums pass through the stack and a loop.
@@ -42,11 +42,9 @@ class Tile:
         """Return room for the sums of `count` tiles, each as [pixels][width]."""
         return code.array(count * self.pixels * self.width, dtype)
 
-    def write(
-        self, code: Code, formula: Formula, sums: Ptr, place: tuple[Index, Index, Index, Index]
-    ) -> None:
-        """Store the tile whose first batch, row, column and channel are `place`."""
-        batch, row, column, channel = place
+    def write(self, code: Code, formula: Formula, sums: Ptr, place: Position) -> None:
+        """Store the tile that starts at `place`, which ends with its first pixel and its first channel."""
+        *outer, column, channel = place
         unrolled = formula.cost <= _LONGEST_UNROLLED
         chunk = self.lanes if unrolled else code.isa.sweep
         for first in range(0, self.channels, chunk):
@@ -57,7 +55,7 @@ class Tile:
             # Few channels would leave lanes idle, so several pixels then share a vector.
             together = 1 if unrolled else min(chunk // padded(count), 1 << self.pixels.bit_length() - 1, 8)
             lanes = [(pixel, lane) for pixel in range(together) for lane in range(count)]
-            write = formula.writer(code, (batch, row, None, channel + first), lanes)
+            write = formula.writer(code, (*outer, None, channel + first), lanes)
             for pixel in code.tiles(self.pixels, together, unrolled):
                 start = sums + pixel * self.width
                 loaded = [
@@ -65,7 +63,7 @@ class Tile:
                 ]
                 chosen = [n * span + lane for n, lane in lanes]
                 source = join(loaded).pick(chosen + chosen[-1:] * (padded(len(chosen)) - len(chosen)))
-                write((batch, row, column + pixel, channel + first), source)
+                write((*outer, column + pixel, channel + first), source)
 
 
 @dataclass(frozen=True)

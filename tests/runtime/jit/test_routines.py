@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.operators.cases import In
+from tests.runtime.jit import transformer_families  # noqa: F401
 from tests.runtime.jit.families import FAMILIES, draw
 from tests.runtime.jit.fences import Fences
 from tests.runtime.jit.machines import each_machine, fenced, routines_of, run_graph, run_layer

@@ -55,6 +55,11 @@ class Operation:
         self.outputs = [subgraph.tensors[i] for i in self._operator.outputs if i != ABSENT]
 
     @property
+    def alone(self) -> Subgraph:
+        """Its subgraph without the other operators."""
+        return replace(self._subgraph, operators=(self._operator,))
+
+    @property
     def readers(self) -> set[str]:
         """The names of the operators that read its outputs."""
         written = set(self._operator.outputs)
@@ -108,12 +113,8 @@ class Arithmetic:
     """For the codes at which a fused activation clamps."""
     symmetric_response_window: bool = False
     """The reference's LOCAL_RESPONSE_NORMALIZATION stops one channel short. Those on devices do not."""
-    adds_by_shifting: bool = True
-    """Whether an int16 ADD or SUB whose scales are powers of two has a kernel of its own."""
     suppression_cascades: bool = False
     """Whether a detector's suppressed boxes go on to suppress others."""
-    micro_lstm: bool = False
-    """Whether an integer LSTM is TFLite Micro's, which is made of the standalone operators' kernels."""
     quantize_rows: Callable[..., Any] | None = None
     """Takes the place of both ways in which a dynamic-range operator quantises its input."""
     lowering: Callable[..., Any] | None = None

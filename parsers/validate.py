@@ -223,7 +223,8 @@ def _check_operands(operator: Operator, tensors: tuple[Tensor, ...], origins: di
             )
     for index in operator.outputs:
         check_index(index, len(tensors), "output tensor")
-        if index in origins:
+        # Several pieces of Vela's code may each write a part of one concatenation.
+        if index in origins and not (compiled_for(operator) and origins[index].startswith("the output")):
             raise ModelError(
                 f"it writes tensor {index} {_quote(tensors[index].name)}, which is {origins[index]}"
             )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from tfemu.runtime.fallback.isolation import ForkServer
+from tfemu.runtime.fallback.isolation import ForkServer, Worker
 
 Result = TypeVar("Result")
 
@@ -25,10 +25,13 @@ class Attempt(Generic[Result]):
 
 
 class Child:
-    """Each attempt is a fork of one process that has run `warm_up`, which imports the tool."""
+    """Each attempt is a fork of one process that has run `warm_up`, which imports the tool.
 
-    def __init__(self, warm_up: Callable[[], object]) -> None:
-        self._server = ForkServer(warm_up)
+    Without `warm_up`, the attempts share one process, which keeps its state until it crashes.
+    """
+
+    def __init__(self, warm_up: Callable[[], object] | None = None) -> None:
+        self._server = ForkServer(warm_up) if warm_up else Worker()
 
     def attempt(
         self, function: Callable[..., Result], *arguments: Any, timeout: float = _SECONDS

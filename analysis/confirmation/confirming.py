@@ -15,6 +15,8 @@ from tfemu.parsers.model import Model
 # For each family of targets, the module here that asks its real tool.
 _TOOLS = {
     "xnnpack": "xnnpack",
+    "tflite-micro": "micro",
+    **dict.fromkeys(("ethos-u55", "ethos-u65", "ethos-u85"), "vela"),
 }
 
 

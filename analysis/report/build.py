@@ -9,7 +9,7 @@ from tfemu.analysis.report import costs
 from tfemu.analysis.report.fixes import rank_fixes
 from tfemu.analysis.report.layers import as_placed, wire
 from tfemu.analysis.report.own import own_failures, own_target
-from tfemu.analysis.report.result import OperatorSummary, Output, Report, TargetReport, Verdict
+from tfemu.analysis.report.result import OperatorSummary, Output, PartitionCost, Report, TargetReport, Verdict
 from tfemu.delegate.arithmetic import ON_LITERT
 from tfemu.delegate.lowering.walk import describe
 from tfemu.delegate.partitioning import predecessors
@@ -126,11 +126,11 @@ def _target_report(
         name: arithmetic_for(placement.target, None, name)
         for name in {each.backend for each in placement.operators}
     }
-    verdicts, steps, partitions = [], [], []
+    verdicts, steps, partitions = [], [], list[PartitionCost]()
     for number, (surveyed, placed) in enumerate(pairs):
         wiring = wire(number, lowered[number], placed)
         steps.append(wiring.steps)
-        partitions += costs.partition_costs(number, surveyed, placed, macs[number])
+        partitions += costs.partition_costs(number, surveyed, placed, macs[number], len(partitions))
         for index, operator in enumerate(placed.operators):
             refusal = None if operator.partition is None else surveyed.refusals.get(index)
             used = arithmetics[operator.backend].for_operator(surveyed.subgraph, index)

@@ -16,8 +16,9 @@ def shape_of(surveyed: Survey, tensor: int) -> Shape:
 
 
 def partition_costs(
-    number: int, surveyed: Survey, placement: SubgraphPlacement, macs: Sequence[int]
+    number: int, surveyed: Survey, placement: SubgraphPlacement, macs: Sequence[int], first: int
 ) -> list[PartitionCost]:
+    """`first` is the number of the subgraph's first delegated partition."""
     subgraph = surveyed.subgraph
     needed_outside = set(subgraph.outputs)
     edges = []
@@ -26,7 +27,8 @@ def partition_costs(
         written = {tensor for operator in operators for tensor in operator.outputs}
         read = {tensor for operator in operators for tensor in operator.inputs} - written
         needed_outside |= read
-        edges.append((part.operators, read, written))
+        if part.kind:
+            edges.append((part.operators, read, written))
     return [
         PartitionCost(
             partition,
@@ -36,8 +38,7 @@ def partition_costs(
             sum(_bytes(surveyed, tensor) for tensor in read),
             sum(_bytes(surveyed, tensor) for tensor in written if tensor in needed_outside),
         )
-        for indices, read, written in edges
-        if (partition := placement.operators[indices[0]].partition) is not None
+        for partition, (indices, read, written) in enumerate(edges, first)
     ]
 
 

@@ -99,15 +99,23 @@ def _shifted_addends(graph: Builder, a: Value, b: Value) -> list[Addend] | None:
 
 @lowers("ADD", "SUB")
 def lower_add(graph: Builder, a: Value, b: Value) -> Value:
+    # The flag's default holds only where the file has an options table.
+    return add_or_subtract(
+        graph, a, b, graph.operator.options is not None and _add_options(graph).pot_scale_int16
+    )
+
+
+def _add_options(graph: Builder) -> AddOptions | SubOptions:
+    return graph.options(SubOptions) if graph.operator.name == "SUB" else graph.options(AddOptions)
+
+
+def add_or_subtract(graph: Builder, a: Value, b: Value, may_shift: bool) -> Value:
     support_types(a, *_NUMBERS, *BYTES)
-    subtract = graph.operator.name == "SUB"
-    options = graph.options(SubOptions) if subtract else graph.options(AddOptions)
+    subtract, options = graph.operator.name == "SUB", _add_options(graph)
     if not is_quantized(a):
         result = graph.binary(BinaryOp.SUB if subtract else BinaryOp.ADD, a, b)
         return _finish(graph, result, options.fused_activation_function)
-    # The flag's default holds only where the file has an options table.
-    may_shift = graph.operator.options is not None and options.pot_scale_int16
-    if may_shift and graph.arithmetic.adds_by_shifting and (shifted := _shifted_addends(graph, a, b)):
+    if may_shift and (shifted := _shifted_addends(graph, a, b)):
         (left, right), multiplier = shifted, 1.0
     else:
         left, right, scale = _addends(graph, a, b, 15 if a.dtype == np.int16 else 20)

@@ -8,7 +8,6 @@ from tfemu.delegate.graph import Value, require
 from tfemu.delegate.lowering.builder import Builder, support_types
 from tfemu.delegate.lowering.lstm_basic import basic_lstm
 from tfemu.delegate.lowering.lstm_integer import IntegerCell
-from tfemu.delegate.lowering.lstm_micro import MicroCell
 from tfemu.delegate.lowering.lstm_real import RealCell
 from tfemu.delegate.lowering.lstm_weights import (
     WEIGHT_COUNT,
@@ -60,9 +59,13 @@ def lower_lstm(graph: Builder, x: Value, *operands: Value | None) -> Value | lis
 
 @lowers("UNIDIRECTIONAL_SEQUENCE_LSTM")
 def lower_sequence_lstm(graph: Builder, x: Value, *operands: Value | None) -> Value:
+    return sequence_lstm(graph, x, operands, IntegerCell)
+
+
+def sequence_lstm(graph: Builder, x: Value, operands: Operands, integer_cell: type[IntegerCell]) -> Value:
     options = graph.options(UnidirectionalSequenceLSTMOptions)
     check_sequences(x)
-    return _one_way(graph, options, Timeline(options.time_major), x, x, operands)
+    return _one_way(graph, options, Timeline(options.time_major), x, x, operands, integer_cell)
 
 
 @lowers("BIDIRECTIONAL_SEQUENCE_LSTM")
@@ -86,7 +89,13 @@ def lower_bidirectional_lstm(graph: Builder, x: Value, *operands: Value | None) 
 
 
 def _one_way(
-    graph: Builder, options: FullOptions, timeline: Timeline, sequence: Value, x: Value, operands: Operands
+    graph: Builder,
+    options: FullOptions,
+    timeline: Timeline,
+    sequence: Value,
+    x: Value,
+    operands: Operands,
+    integer_cell: type[IntegerCell] = IntegerCell,
 ) -> Value:
     """`sequence` is the input `x` at rank 3. Only `x` carries a scale."""
     support_types(x, np.float32, np.int8)
@@ -97,8 +106,7 @@ def _one_way(
         variables = _variables(weights, batches, states, np.float32, np.float32)
         return _run(graph, timeline, weights, RealCell(graph, options, weights, sequence), variables)
     variables = _variables(weights, batches, states, np.int8, np.int16)
-    kind = MicroCell if graph.arithmetic.micro_lstm else IntegerCell
-    cell = kind(graph, options, weights, timeline, sequence, (x, *variables))
+    cell = integer_cell(graph, options, weights, timeline, sequence, (x, *variables))
     return _run(graph, timeline, weights, cell, variables)
 
 

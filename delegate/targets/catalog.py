@@ -50,7 +50,7 @@ def builtin_target(spec: str) -> Target:
 
     limits = {key: arguments.pop(key) for key in list(arguments) if key.replace("_", "-") in _LIMITS}
     options = arguments | ({"size": size} if size else {})
-    return replace(family.build(**arguments), name=name, family=family.name, options=options, **limits)
+    return replace(family.build(**options), name=name, family=family.name, options=options, **limits)
 
 
 def _name_and_size(typed: str) -> tuple[str, str | None]:

@@ -63,6 +63,6 @@ def for_model(target: Target, model: Model) -> Target:
     if compiled is None:
         return target
     if target.compiled_operator in compiled.backends[0].operators:
-        return replace(compiled, name=target.name)
+        return replace(compiled, name=target.name, memory=target.memory)
     known = [name for backend in target.backends for name in backend.operators]
     return replace(target, model_rules=(*target.model_rules, _foreign_code(known)))

@@ -22,7 +22,7 @@ class Family:
     versions: tuple[str, ...] = ()
     """If there is a choice, the releases that `build` takes as `version`."""
     sizes: tuple[str, ...] = ()
-    """What may follow the name after a hyphen. It is kept among the target's options, as `size`."""
+    """What may follow the name after a hyphen. It is an option like the others, named `size`."""
     arithmetics: tuple[Arithmetic, ...] = ()
     """Those that a user's file may ask for by name."""
     listed_values: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from tfemu.delegate.arithmetic import REFERENCE, Arithmetic
 from tfemu.delegate.partitioning import Partition, group
 from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.hints import replacement_hint
+from tfemu.delegate.targets.memory import MemoryModel
 from tfemu.delegate.targets.node import ModelGraph, ModelNode
 from tfemu.delegate.targets.rule import Finding, Rule, findings
 from tfemu.parsers.model import Model
@@ -101,6 +102,7 @@ class Target:
     rounding: str | None = None
     """How integer sums are rescaled; None leaves it to `arithmetic`."""
     precision: str = "fp32"
+    memory: MemoryModel | None = None
 
     def backend_named(self, name: str | None) -> TargetBackend | None:
         return next((backend for backend in self.backends if name and backend.name == name), None)

@@ -1,18 +1,86 @@
 """What Vela programs the NPU to compute."""
 
-from tfemu.delegate.arithmetic import Arithmetic, Operation
-from tfemu.delegate.targets.micro.arithmetic import with_micro_lstm
+import math
+from collections.abc import Callable
+from dataclasses import replace
 
-_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+import numpy as np
+
+from tfemu.delegate.arithmetic import Arithmetic, Derivation, Operation
+from tfemu.delegate.graph import Value
+from tfemu.delegate.lowering.builder import Builder
+from tfemu.delegate.lowering.quantized import affine
+from tfemu.delegate.lowering.tables import c_function, centered_codes, look_up
+from tfemu.delegate.quantization import Rounding, round_half_away
+from tfemu.delegate.targets.micro.arithmetic import LSTM, with_micro_lstm, with_wide_sums
+from tfemu.delegate.targets.micro.lowerings import lower_scaled_add
+from tfemu.parsers.model import Array
+from tfemu.parsers.options import GeluOptions
+
+_CONVOLUTIONS = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}
+_IN_FLOAT32 = {"MUL", "LEAKY_RELU", "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"}
+# Vela builds these from several of the NPU's operations, by methods of its own.
+_REBUILT = {"MEAN", "SUM", "SOFTMAX", "PRELU", "RESIZE_BILINEAR"}
+_REBUILT_IN_16_BITS = {"LEAKY_RELU", "LOGISTIC", "TANH", "EXP", "LOG", "RSQRT"}
+_LOGISTIC_LIMIT = 8
+_GELU_CUBIC = float(np.float32(0.044715))
+
+
+def _logistic(graph: Builder, x: Array) -> Array:
+    return np.where(np.abs(x) < _LOGISTIC_LIMIT, 1 / (1 + np.exp(-x)), x > 0)
+
+
+def _gelu(graph: Builder, x: Array) -> Array:
+    if graph.options(GeluOptions).approximate:
+        return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (_GELU_CUBIC * x**3 + x))))
+    return np.asarray(0.5 * x * np.vectorize(math.erfc)(-x / math.sqrt(2)))
+
+
+def _log(graph: Builder, x: Array) -> Array:
+    return np.where(x > 0, c_function("logf")(x), -np.inf)
+
+
+_TABULATED: dict[str, Callable[[Builder, Array], Array]] = {
+    "LOGISTIC": _logistic,
+    "TANH": lambda _, x: np.tanh(x),
+    "GELU": _gelu,
+    "ELU": lambda _, x: np.where(x > 0, x, np.exp(x) - 1),
+    "EXP": lambda _, x: c_function("expf")(x),
+    "LOG": _log,
+}
+
+
+def _lower_table(graph: Builder, x: Value) -> Value:
+    """An 8-bit table is filled in double precision, and rounded after the zero point is added."""
+    scale, zero_point = affine(graph.output)
+    real = _TABULATED[graph.operator.name](graph, centered_codes(x) * affine(x).scale)
+    codes = np.clip(zero_point + real.astype(np.float64) / scale, -(2.0**16), 2.0**16)
+    return look_up(graph, x, round_half_away(codes) - zero_point)
 
 
 def _tailor_ethos_u(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
-    return with_micro_lstm(arithmetic, operation) if operation.name == _LSTM else arithmetic
+    name = operation.name
+    if name == LSTM:
+        return with_micro_lstm(arithmetic, operation)
+    if not operation.is_quantized:
+        return arithmetic
+    if name in _REBUILT or (name in _REBUILT_IN_16_BITS and operation.has(np.int16)):
+        return None
+    if name in _TABULATED:
+        return replace(arithmetic, lowering=_lower_table)
+    if name in _IN_FLOAT32:
+        return replace(arithmetic, derivation=Derivation.FLOAT32)
+    if name in ("ADD", "SUB"):
+        return replace(arithmetic, lowering=lower_scaled_add)
+    is_product = name in ("FULLY_CONNECTED", "BATCH_MATMUL") and not operation.has_channel_scales
+    if is_product or (name in _CONVOLUTIONS and operation.has(np.uint8)):
+        arithmetic = replace(arithmetic, derivation=Derivation.FLOAT32_PRODUCT)
+    return with_wide_sums(arithmetic, operation)
 
 
 ETHOS_U = Arithmetic(
     "ethos-u",
-    "not verified: Vela's documentation says that Arm tests it to the bit against TFLite's reference "
-    "kernels, and its LSTM against TFLite Micro's",
+    "not verified on an NPU: read from Vela's source, and its multipliers and tables checked in its output",
     _tailor_ethos_u,
+    fully_connected_rounding=Rounding.DOUBLE,
 )

@@ -227,19 +227,6 @@ MEAN = (
 )
 
 
-@rule("lstm-variant", "the LSTM", "the plain kind", "Use a standard four-gate LSTM.")
-def plain_lstm(node: ModelNode) -> Iterator[str]:
-    if len(node.inputs(*range(1, 9))) < 8:
-        yield "one with a coupled input gate"
-    for feature, positions in (
-        ("peepholes", (9, 10, 11)),
-        ("a projection", (16, 17)),
-        ("layer norm", (20, 21, 22, 23)),
-    ):
-        if node.inputs(*positions):
-            yield f"one with {feature}"
-
-
 def has_run_time_weights(node: ModelNode) -> bool:
     return not all(weights.is_constant for weights in node.inputs(1))
 

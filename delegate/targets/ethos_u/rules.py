@@ -54,7 +54,7 @@ def _shared(names: str) -> tuple[tuple[str, list[Rule]], ...]:
         ("SOFTMAX", [limits.softmax_area]),
         ("MEAN", [types("int8 uint8 int16", INPUT), *limits.MEAN]),
         ("STRIDED_SLICE", [movement.slice_strides]),
-        (_LSTM, [limits.plain_lstm]),
+        (_LSTM, [checks.plain_lstm]),
         ("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", [movement.round_a_convolution]),
     )
 

@@ -1,13 +1,21 @@
-"""TFLite Micro's kernels, which are relatives of the reference ones."""
+"""TFLite Micro's kernels, which are relatives of the reference ones, and CMSIS-NN's."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from tfemu.delegate.arithmetic import Arithmetic, Derivation, Operation
 from tfemu.delegate.quantization import Rounding
+from tfemu.delegate.targets.micro import cmsis_nn, hazards, lowerings, lstm
+from tfemu.delegate.targets.node import ModelGraph
+from tfemu.delegate.targets.rule import findings
+from tfemu.delegate.targets.target import RuleTable
+from tfemu.parsers.model import Model
 
-_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+_IN_CMSIS_NN = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "SVDF", LSTM}
+_IN_CMSIS_NN_UNLESS_BROADCAST = {"ADD", "MUL"}
 
 
 def with_wide_sums(arithmetic: Arithmetic, operation: Operation) -> Arithmetic:
@@ -19,46 +27,62 @@ def with_wide_sums(arithmetic: Arithmetic, operation: Operation) -> Arithmetic:
 def with_micro_lstm(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     # The input, two states, and three tensors for each of four gates.
     is_plain = [len(tensor.shape) for tensor in operation.inputs[1:13]] == [2] * 8 + [1] * 4
-    return replace(arithmetic, micro_lstm=True) if is_plain and len(operation.inputs) == 15 else None
+    is_plain &= len(operation.inputs) == 15
+    return replace(arithmetic, lowering=lstm.lower_micro_lstm) if is_plain else None
 
 
-def _is_odd_in_micro(operation: Operation) -> bool:
-    """Whether Micro is known to give other results, mostly wrong ones, which are not reproduced."""
-    match operation.name:
-        case "RELU6":
-            return operation.changes_scale
-        case "TANH":
-            scales = [
-                x.quantization.scale for x in operation.outputs if x.quantization and x.dtype == np.int8
-            ]
-            return scales not in ([], [1 / 128]) or operation.has_output_offset
-        case "MUL":
-            return operation.has(np.int16) and operation.has(np.int8, np.uint8)
-        case "RSQRT":
-            return operation.has(np.int16)
-        case "TRANSPOSE_CONV":
-            return operation.has(np.int16) and any(x.dtype == np.int32 for x in operation.inputs[3:])
-        case "BATCH_MATMUL":
-            return operation.has_channel_scales
-        case "SPACE_TO_BATCH_ND":
-            return operation.has_output_offset
-    return operation.is_hybrid and operation.name != "TFLite_Detection_PostProcess"
+def _goes_wrong(operation: Operation, warnings: RuleTable) -> bool:
+    """These faults are not reproduced: most of them read or write memory that is not the tensor's."""
+    rules = [each for each in warnings.get(operation.name, ()) if each is not cmsis_nn.FORGETS_STATE]
+    return bool(rules and findings(rules, ModelGraph(Model((operation.alone,)), 0).nodes[0]))
 
 
 def _tailor_micro(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
-    if _is_odd_in_micro(operation):
+    if _goes_wrong(operation, hazards.WARNINGS):
         return None
-    if operation.name == _LSTM:
-        return with_micro_lstm(arithmetic, operation)
-    if operation.name == "SOFTMAX":
-        return replace(arithmetic, derivation=Derivation.FLOAT32)
+    match operation.name:
+        case "UNIDIRECTIONAL_SEQUENCE_LSTM":
+            return with_micro_lstm(arithmetic, operation)
+        case "RSQRT" if operation.has(np.int16):
+            return None
+        case "SOFTMAX":
+            return replace(arithmetic, derivation=Derivation.FLOAT32)
+        case "ADD" | "SUB" if operation.has(np.int16):
+            return replace(arithmetic, lowering=lowerings.lower_scaled_add)
     return with_wide_sums(arithmetic, operation)
+
+
+def _is_in_cmsis_nn(operation: Operation) -> bool:
+    if operation.name in _IN_CMSIS_NN_UNLESS_BROADCAST:
+        return len({tensor.size for tensor in operation.inputs + operation.outputs}) == 1
+    if operation.name in ("BATCH_MATMUL", "TRANSPOSE_CONV"):
+        return not operation.has(np.int16)
+    return operation.name in _IN_CMSIS_NN
+
+
+def _tailor_cmsis_nn(rounding: Rounding, arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
+    if _goes_wrong(operation, cmsis_nn.WARNINGS):
+        return None
+    if rounding is Rounding.SINGLE and _is_in_cmsis_nn(operation):
+        arithmetic = replace(arithmetic, rounding=rounding, fully_connected_rounding=rounding)
+    tailored = _tailor_micro(arithmetic, operation)
+    if tailored and operation.name == LSTM and operation.is_quantized:
+        return replace(tailored, lowering=lstm.lower_forgetful_lstm)
+    return tailored
 
 
 MICRO = Arithmetic(
     "tflite-micro",
     "tested against the tflite-micro package's portable kernels; integers to the bit",
     _tailor_micro,
-    adds_by_shifting=False,
     fully_connected_rounding=Rounding.DOUBLE,
+)
+CMSIS_NN = replace(
+    MICRO,
+    name="cmsis-nn",
+    verification="read from the source of Micro's CMSIS-NN kernels",
+    tailor=partial(_tailor_cmsis_nn, Rounding.DOUBLE),
+)
+CMSIS_NN_SINGLE_ROUNDING = replace(
+    CMSIS_NN, name="cmsis-nn-single-rounding", tailor=partial(_tailor_cmsis_nn, Rounding.SINGLE)
 )

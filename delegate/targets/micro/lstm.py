@@ -11,6 +11,7 @@ from tfemu.delegate.integer_activations import logistic_steps, tanh_steps
 from tfemu.delegate.layers.convolution import FullyConnected
 from tfemu.delegate.layers.elementwise import Lookup
 from tfemu.delegate.lowering.builder import Builder
+from tfemu.delegate.lowering.lstm import sequence_lstm
 from tfemu.delegate.lowering.lstm_integer import GATE_INTEGER_BITS, IntegerCell, product
 from tfemu.delegate.lowering.quantized import Affine, rescaling
 from tfemu.delegate.lowering.recurrent import row_scales
@@ -48,3 +49,14 @@ class MicroCell(IntegerCell):
         return FullyConnected(
             stage=rescaling(np.int16, multipliers, self._rounding), input_zero_point=x.zero_point
         )
+
+
+def lower_micro_lstm(graph: Builder, x: Value, *operands: Value | None) -> Value:
+    return sequence_lstm(graph, x, operands, MicroCell)
+
+
+def lower_forgetful_lstm(graph: Builder, x: Value, *operands: Value | None) -> Value:
+    """CMSIS-NN keeps the state in scratch memory, so the variables stay as they began."""
+    result = lower_micro_lstm(graph, x, *operands)
+    graph.updates.clear()
+    return result

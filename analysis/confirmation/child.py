@@ -3,8 +3,10 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -31,12 +33,14 @@ class Child:
     """
 
     def __init__(self, warm_up: Callable[[], object] | None = None) -> None:
-        self._server = ForkServer(warm_up) if warm_up else Worker()
+        self._modules: set[str] = set()
+        self._server = ForkServer(partial(_warm_up, warm_up, self._modules)) if warm_up else Worker()
 
     def attempt(
         self, function: Callable[..., Result], *arguments: Any, timeout: float = _SECONDS
     ) -> Attempt[Result]:
         """The function must be importable, and its arguments and result picklable."""
+        self._modules.add(function.__module__)
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder, "log")
             log.touch()
@@ -45,6 +49,13 @@ class Child:
             except Exception as error:  # A tool may raise anything.
                 result, failure = None, str(error).strip() or type(error).__name__
             return Attempt(result, failure, log.read_text(encoding="utf-8", errors="replace"))
+
+
+def _warm_up(tool: Callable[[], object], modules: Iterable[str]) -> None:
+    """What the server has not imported, each fork would import again."""
+    for name in modules:
+        import_module(name)
+    tool()
 
 
 def _logged(log: Path, function: Callable[..., Result], *arguments: Any) -> Result:

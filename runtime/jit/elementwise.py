@@ -8,15 +8,23 @@ import numpy as np
 from tfemu.delegate.graph import DType, Node, Value
 from tfemu.delegate.layers import elementwise as layers
 from tfemu.delegate.layers.elementwise import BinaryOp, Comparison, UnaryOp
-from tfemu.runtime.jit import transcendental
+from tfemu.runtime.jit import integers, precise, transcendental
 from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.formula import Sketch, Term, costs
 from tfemu.runtime.jit.isa.portable import InstructionSet, look_up
 from tfemu.runtime.jit.pointer import Ptr
-from tfemu.runtime.jit.requantize import apply_stage, cast, clamp, rescale, round_away
+from tfemu.runtime.jit.requantize import (
+    apply_stage,
+    cast,
+    clamp,
+    finish_stage,
+    rescale,
+    round_away,
+)
 from tfemu.runtime.jit.vector import FLOAT32, INT32, INT64, Vec
 from tfemu.runtime.views import View
 
+_HALF = np.dtype(np.float16)
 _TRANSCENDENTAL: dict[UnaryOp, Callable[[Vec], Vec]] = {
     UnaryOp.EXP: transcendental.exp,
     UnaryOp.EXPM1: transcendental.expm1,
@@ -67,17 +75,33 @@ def is_plain(dtype: DType) -> bool:
     return dtype.kind in "biu" or dtype in (np.float32, np.float64)
 
 
+def _computed_as(dtype: DType) -> DType:
+    """As in NumPy, an operation on float16 is one on float32 whose result is rounded."""
+    return FLOAT32 if dtype == _HALF else dtype
+
+
 def has_formula(node: Node, isa: InstructionSet) -> bool:
-    source, result = node.inputs[-1].dtype if node.inputs else None, node.outputs[0].dtype
-    if isinstance(node.layer, layers.Cast) and {source, result} == {FLOAT32, np.dtype(np.float16)}:
-        return isa.converts_halves
-    if source is None or not (is_plain(source) and is_plain(result)):
+    if not node.inputs:
+        return False
+    source, result = node.inputs[-1].dtype, node.outputs[0].dtype
+    if _HALF in (source, result):
+        # From float64, going through float32 would round twice.
+        if not isa.converts_halves or source == np.float64:
+            return False
+        source, result = _computed_as(source), _computed_as(result)
+    if not (is_plain(source) and is_plain(result)):
         return False
     match node.layer:
-        case layers.Unary(op=op) if op in _TRANSCENDENTAL:
+        case layers.Unary(op=op) if op in (*_TRANSCENDENTAL, UnaryOp.SIN, UnaryOp.COS):
             return source == FLOAT32
         case layers.Unary(op=op):
             return op in _UNARY or (op in _FLOAT_UNARY and source.kind == "f")
+        case layers.Binary(op=BinaryOp.POW):
+            return source.kind == "i" or source == FLOAT32
+        case layers.Binary(op=BinaryOp.FLOOR_MOD):
+            return source.kind in "iu"
+        case layers.QuantizedDiv():
+            return source.itemsize <= 2
         case layers.Binary(op=op):
             return op in (_LOGICAL if source.kind == "b" else _BINARY)
         case layers.Cast():
@@ -100,17 +124,28 @@ def sketch_nodes(
         for value in node.inputs:
             if value not in terms:
                 terms[value] = sketch.read(views[value])
-        terms[node.output] = _sketch_node(sketch, node, isa, *(terms[value] for value in node.inputs))
+        operands = (
+            sketch.apply(cast, terms[v], FLOAT32) if v.dtype == _HALF else terms[v] for v in node.inputs
+        )
+        result = _sketch_node(sketch, node, isa, *operands)
+        terms[node.output] = sketch.apply(cast, result, _HALF) if node.output.dtype == _HALF else result
 
 
 def _sketch_node(sketch: Sketch, node: Node, isa: InstructionSet, x: Term, *others: Term) -> Term:
-    dtype = node.inputs[0].dtype
+    dtype = _computed_as(node.inputs[0].dtype)
     match layer := node.layer:
+        case layers.Unary(op=UnaryOp.SIN | UnaryOp.COS as op):
+            return sketch.apply(precise.sine, x, sketch.table(precise.turns_table()), op is UnaryOp.COS)
         case layers.Unary(op=op):
             return sketch.apply(_transcendental if op in _TRANSCENDENTAL else _unary, x, op)
         case layers.Binary(op=BinaryOp.DIV) if dtype.kind != "f":
             sketch.faults.append("division by zero")
-            return sketch.apply(_divide_integers, x, *others)
+            return sketch.apply(integers.divide, x, *others)
+        case layers.Binary(op=BinaryOp.FLOOR_MOD):
+            sketch.faults.append("division by zero")
+            return sketch.apply(integers.floor_remainder, x, *others)
+        case layers.Binary(op=BinaryOp.POW):
+            return _sketch_power(sketch, x, others[0], node.inputs[1])
         case layers.Binary(op=op):
             return sketch.apply(binary, x, *others, op)
         case layers.Compare(op=op):
@@ -122,7 +157,7 @@ def _sketch_node(sketch: Sketch, node: Node, isa: InstructionSet, x: Term, *othe
             return sketch.apply(_select, x, *others)
         case layers.Cast():
             truncates = dtype.kind == "f" and layer.dtype.kind in "iu"
-            return sketch.apply(_truncate if truncates else cast, x, layer.dtype)
+            return sketch.apply(_truncate if truncates else cast, x, _computed_as(layer.dtype))
         case layers.Clamp():
             return clamp(sketch, x, layer.low, layer.high, dtype)
         case layers.Lookup(table=table):
@@ -152,7 +187,21 @@ def _sketch_node(sketch: Sketch, node: Node, isa: InstructionSet, x: Term, *othe
             return apply_stage(
                 sketch, layer.stage, sketch.apply(binary, *factors, BinaryOp.MUL), dtype == INT64
             )
+        case layers.QuantizedDiv(stage=stage):
+            pairs = zip((x, *others), layer.zero_points, strict=True)
+            operands = [_centered(sketch, term, dtype, zero_point) for term, zero_point in pairs]
+            operands += [sketch.parameter(n, INT64) for n in (stage.rescale.mantissa, stage.rescale.exponent)]
+            return finish_stage(sketch, stage, sketch.apply(integers.divide_codes, *operands))
     raise NotImplementedError(layer.label)
+
+
+def _sketch_power(sketch: Sketch, x: Term, y: Term, exponent: Value) -> Term:
+    if exponent.constant is not None and np.all(exponent.constant == 2):
+        return sketch.apply(binary, x, x, BinaryOp.MUL)
+    if exponent.dtype.kind == "f":
+        return sketch.apply(precise.power, x, y)
+    sketch.faults.append("an integer cannot be raised to a negative power")
+    return sketch.apply(integers.power, x, y)
 
 
 def _centered(sketch: Sketch, x: Term, dtype: DType, zero_point: int) -> Term:
@@ -183,15 +232,6 @@ def _transcendental(code: Code, x: Vec, op: UnaryOp) -> Vec:
 
 def binary(code: Code, a: Vec, b: Vec, op: BinaryOp) -> Vec:
     return (_BINARY | _LOGICAL)[op](a, b)
-
-
-@costs(80)
-def _divide_integers(code: Code, a: Vec, b: Vec) -> Vec:
-    code.fail_if(b.equals(0).any())
-    if a.dtype.kind == "u":
-        return a / b
-    # The lowest integer over -1 would trap.
-    return (-a).where(b.equals(-1), a / b.where(b.differs(-1), 1))
 
 
 def _shift_left(code: Code, x: Vec, bits: int) -> Vec:

@@ -7,30 +7,44 @@ from typing import Any
 from tfemu.delegate.graph import DType, Node
 from tfemu.delegate.layers.attention import Attention, Rotary
 from tfemu.delegate.layers.convolution import BatchMatMul, Convolution, DepthwiseConvolution, FullyConnected
-from tfemu.delegate.layers.indexing import FlatIndex, Gather
+from tfemu.delegate.layers.detection import DecodeBoxes, NonMaxSuppression, SelectDetections
+from tfemu.delegate.layers.indexing import FlatIndex, Gather, Scatter
 from tfemu.delegate.layers.normalization import Normalize
 from tfemu.delegate.layers.pooling import AveragePool, MaxPool
 from tfemu.delegate.layers.product import PackedProduct, QuantizeRows
-from tfemu.delegate.layers.reduction import ArgExtreme, Reduce
+from tfemu.delegate.layers.recurrent import Standardize
+from tfemu.delegate.layers.reduction import ArgExtreme, CumulativeSum, Reduce
 from tfemu.delegate.layers.resize import ResizeBilinear
+from tfemu.delegate.layers.selection import Nonzero, TopK
 from tfemu.delegate.layers.sequential import Sequential
-from tfemu.delegate.layers.softmax import QuantizedSoftmax, Softmax
+from tfemu.delegate.layers.softmax import (
+    LogSoftmax,
+    QuantizedLogSoftmax,
+    QuantizedSoftmax,
+    Softmax,
+    WideSoftmax,
+)
 from tfemu.runtime.jit.elementwise import is_plain
 from tfemu.runtime.jit.request import Request
+from tfemu.runtime.jit.routines.accumulation import plan_running_sum, plan_scatter
 from tfemu.runtime.jit.routines.attention_plan import plan_attention, plan_rotary
+from tfemu.runtime.jit.routines.boxes import plan_decode, plan_suppression
 from tfemu.runtime.jit.routines.convolution_plan import (
     plan_batch_matmul,
     plan_convolution,
     plan_fully_connected,
 )
 from tfemu.runtime.jit.routines.depthwise import plan_depthwise
+from tfemu.runtime.jit.routines.detections import plan_detections
 from tfemu.runtime.jit.routines.gather import plan_flat_index, plan_gather
 from tfemu.runtime.jit.routines.normalization import plan_normalize, plan_quantize_rows
 from tfemu.runtime.jit.routines.pooling import plan_pool
 from tfemu.runtime.jit.routines.product_plan import has_whole_words, plan_packed_product
 from tfemu.runtime.jit.routines.reduction import plan_arg_extreme, plan_reduce
 from tfemu.runtime.jit.routines.resize import plan_resize
+from tfemu.runtime.jit.routines.selection import plan_nonzero, plan_top_k
 from tfemu.runtime.jit.routines.softmax import plan_softmax
+from tfemu.runtime.jit.routines.standardize import plan_standardize
 from tfemu.runtime.jit.task import Task
 
 
@@ -62,6 +76,10 @@ def _reads_numbers(node: Node) -> bool:
     return node.inputs[0].dtype.kind != "b"
 
 
+def _suppresses_as_tflite(node: Node) -> bool:
+    return isinstance(node.layer, SelectDetections) and not node.layer.cascades
+
+
 def _plan_sequential(request: Request, layer: Sequential) -> Task | Sequence[Task]:
     """The planners of sums keep to `request.order`."""
     return _PLANNERS[type(layer.layer)].plan(request, layer.layer)
@@ -90,6 +108,17 @@ _PLANNERS: dict[type, Planner] = {
     ResizeBilinear: Planner(plan_resize),
     Softmax: Planner(plan_softmax, _peaks_at_its_maximum, ends_in_formula=False),
     QuantizedSoftmax: Planner(plan_softmax, ends_in_formula=False),
+    LogSoftmax: Planner(plan_softmax, ends_in_formula=False),
+    WideSoftmax: Planner(plan_softmax, ends_in_formula=False),
+    QuantizedLogSoftmax: Planner(plan_softmax, ends_in_formula=False),
+    Standardize: Planner(plan_standardize, ends_in_formula=False),
+    CumulativeSum: Planner(plan_running_sum, _reads_numbers, ends_in_formula=False),
+    Scatter: Planner(plan_scatter, _reads_numbers, ends_in_formula=False),
+    TopK: Planner(plan_top_k, _reads_numbers, ends_in_formula=False),
+    Nonzero: Planner(plan_nonzero, ends_in_formula=False),
+    NonMaxSuppression: Planner(plan_suppression, ends_in_formula=False),
+    DecodeBoxes: Planner(plan_decode, ends_in_formula=False),
+    SelectDetections: Planner(plan_detections, _suppresses_as_tflite, ends_in_formula=False),
     FlatIndex: Planner(plan_flat_index, ends_in_formula=False),
     Gather: Planner(plan_gather, ends_in_formula=False, reads_halves=True),
 }

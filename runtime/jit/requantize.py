@@ -19,6 +19,11 @@ def apply_stage(sketch: Sketch, stage: Stage, accumulator: Term, wide: bool = Fa
     # How negative values round is of no account if they all end at the floor.
     floored, whole = stage.low >= stage.zero_point, INT32 if stage.dtype.itemsize <= 2 else INT64
     scaled = rescale(sketch, stage.rescale, accumulator, wide, floored, whole)
+    return finish_stage(sketch, stage, scaled)
+
+
+def finish_stage(sketch: Sketch, stage: Requantization, scaled: Term) -> Term:
+    """Add the zero point to rescaled integers, and clamp them."""
     zero_point = sketch.parameter(stage.zero_point, INT16 if stage.dtype.itemsize == 1 else INT64)
     return clamp(
         sketch, sketch.apply(_offset, scaled, zero_point, stage.dtype), stage.low, stage.high, stage.dtype

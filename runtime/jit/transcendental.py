@@ -25,7 +25,7 @@ _ERFC = (
 )
 
 
-def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
+def polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
     """Estrin's scheme: pairs of terms do not wait for each other, as each step of Horner's would."""
     terms = [x.like(coefficient) for coefficient in reversed(coefficients)]
     while len(terms) > 1:
@@ -46,7 +46,7 @@ def _reduce(x: Vec, extra: Vec | None = None) -> tuple[Vec, Vec]:
 def _split_exp(x: Vec, extra: Vec | None = None) -> tuple[Vec, Vec]:
     """Return the biased n in its low bits, and m, such that exp(x + extra) = 2**n * (1 + m)."""
     biased, rest = _reduce(x, extra)
-    return biased, _polynomial(rest, _EXP).multiply_add(rest * rest, rest)
+    return biased, polynomial(rest, _EXP).multiply_add(rest * rest, rest)
 
 
 def _power_of_two(biased: Vec) -> Vec:
@@ -81,7 +81,7 @@ def tanh(x: Vec) -> Vec:
 
 def logistic(x: Vec) -> Vec:
     biased, rest = _reduce((-x).clamp(-30, 89))
-    grown = _polynomial(rest, _EXP).multiply_add(rest * rest, rest + 1)
+    grown = polynomial(rest, _EXP).multiply_add(rest * rest, rest + 1)
     # Below -9 the reference kernel returns exp(x), which is up to 0.01% more.
     return 1 / grown.multiply_add(_power_of_two(biased), x.like(1).where(x >= -9, 0))
 
@@ -92,7 +92,7 @@ def erfc(x: Vec) -> Vec:
     t = 2 / (z + 2)
     # Rounding z * z would cost the tail six bits. The square of z's upper half is exact.
     upper = (z.view(INT32) & -4096).view(FLOAT32)
-    n, m = _split_exp(-upper * upper, (upper - z).multiply_add(upper + z, _polynomial(t, _ERFC)))
+    n, m = _split_exp(-upper * upper, (upper - z).multiply_add(upper + z, polynomial(t, _ERFC)))
     tail = m.multiply_add(t, t) * _power_of_two(n)
     return (2 - tail).where(x < 0, tail)
 
@@ -105,6 +105,6 @@ def log(x: Vec) -> Vec:
     m = (bits - (exponent << 23)).view(FLOAT32) - 1
     n = (exponent - 23).where(subnormal, exponent).cast(FLOAT32)
     square = m * m
-    small = square.multiply_add(-0.5, n.multiply_add(_LN2_LOW, _polynomial(m, _LOG) * m * square))
+    small = square.multiply_add(-0.5, n.multiply_add(_LN2_LOW, polynomial(m, _LOG) * m * square))
     result = n.multiply_add(_LN2_HIGH, m + small).where(x < math.inf, x)
     return result.where(x > 0, x.like(-math.inf).where(x.equals(0), math.nan))

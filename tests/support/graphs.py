@@ -43,8 +43,12 @@ class Sketch:
         return Value.of(In(shape, dtype, between=(-4, 4)).draw(self._rng))
 
     def add(self, layer, *inputs):
+        (output,) = self.add_multiple(layer, *inputs)
+        return output
+
+    def add_multiple(self, layer, *inputs):
         self.nodes.append(Node.of(layer, inputs, [len(self.nodes)]))
-        return self.nodes[-1].output
+        return self.nodes[-1].outputs
 
     def chain(self, x, *layers):
         for layer in layers:

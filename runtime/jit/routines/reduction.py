@@ -18,7 +18,7 @@ from tfemu.runtime.jit.routines.rows import fold_row, lanes_for
 from tfemu.runtime.jit.task import Argument, Task, element_strides
 from tfemu.runtime.jit.vector import INT32, UINT8, Index, Vec, padded
 
-_COMBINE: dict[ReduceOp, Callable[[Vec, Vec], Vec]] = {
+COMBINE: dict[ReduceOp, Callable[[Vec, Vec], Vec]] = {
     ReduceOp.SUM: operator.add,
     ReduceOp.PROD: operator.mul,
     ReduceOp.MAX: Vec.maximum,
@@ -66,7 +66,7 @@ class Reduction:
     formula: Formula
 
     def emit(self, code: Code) -> None:
-        axes, combine = self.axes, _COMBINE[self.op]
+        axes, combine = self.axes, COMBINE[self.op]
         for first, store in axes.items(code, self.formula):
             identity = self._identity(code, first)
             total = code.variable(identity.splat(padded(axes.lanes)))
@@ -80,7 +80,7 @@ class Reduction:
         def load(start: Index, count: int) -> Vec:
             return (row + start).load(count).cast(self.dtype)
 
-        return fold_row(code, self.axes.reduced[-1], 4 * code.isa.lanes, load, _COMBINE[self.op], identity)
+        return fold_row(code, self.axes.reduced[-1], 4 * code.isa.lanes, load, COMBINE[self.op], identity)
 
     def _identity(self, code: Code, first: Ptr) -> Vec:
         if self.op in (ReduceOp.MAX, ReduceOp.MIN) and prod(self.axes.kept) == 1:

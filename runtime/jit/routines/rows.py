@@ -7,7 +7,8 @@ from tfemu.delegate.counting import ceil_div
 from tfemu.delegate.graph import DType
 from tfemu.delegate.layers.reduction import ReduceOp
 from tfemu.runtime.jit.code import Code
-from tfemu.runtime.jit.vector import Index, Vec, padded
+from tfemu.runtime.jit.pointer import Ptr
+from tfemu.runtime.jit.vector import Index, Operand, Vec, padded
 
 
 def lowest(dtype: DType) -> float:
@@ -19,6 +20,12 @@ def lanes_for(size: int, most: int) -> int:
     """Return the power of two whose overlapping tiles cover the size with the least work."""
     widths = [1 << bits for bits in range(min(size, most).bit_length())]
     return min(widths, key=lambda lanes: ceil_div(size, lanes) * (max(lanes, 8) + 4))
+
+
+def fill(code: Code, row: Ptr, size: int, value: Operand) -> None:
+    lanes = lanes_for(size, code.isa.lanes) if size else 1
+    for start in code.tiles(size, lanes):
+        (row + start).store(code.constant(0, row.dtype, lanes).like(value))
 
 
 def fold_row(

@@ -149,6 +149,8 @@ class Drawing(Sketch):
 
     def finish(self, x):
         """Return the graph that ends in x, perhaps through epilogues and as a window of a larger output."""
+        if isinstance(x, tuple):
+            return self.graph(*x)
         for _ in range(self.pick(0, 0, 1, 2) if self.tolerance == EXACT else 0):
             x = self.epilogue(x)
         if margins := self._margins(x.rank):

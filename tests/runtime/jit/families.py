@@ -18,7 +18,10 @@ from tfemu.delegate.layers.recurrent import Scan
 from tfemu.delegate.layers.reduction import ArgExtreme, Reduce, ReduceOp
 from tfemu.delegate.layers.resize import WEIGHT_BITS, Interpolation, ResizeBilinear, Taps
 from tfemu.delegate.layers.sequential import Sequential
-from tfemu.delegate.layers.softmax import QuantizedSoftmax, Softmax
+from tfemu.delegate.layers.softmax import (
+    QuantizedSoftmax,
+    Softmax,
+)
 from tfemu.delegate.layers.window import Window
 from tfemu.delegate.quantization import Rounding
 
@@ -29,11 +32,13 @@ class Family(NamedTuple):
     function: object
     seeds: int
     """How many take it through its main variants."""
+    is_generic: bool
+    """Whether the best machine is enough for a quick run."""
 
 
-def family(seeds):
+def family(seeds, is_generic=False):
     def register(function):
-        FAMILIES[function.__name__] = Family(function, seeds)
+        FAMILIES[function.__name__] = Family(function, seeds, is_generic)
         return function
 
     return register
@@ -311,6 +316,8 @@ _PLAIN = (
     (elementwise.Clamp(1, 6), _NUMBERS),
     *((elementwise.Binary(op), _NUMBERS) for op in _ARITHMETIC),
     (elementwise.Binary(BinaryOp.DIV), (INT32, INT16, INT64)),
+    (elementwise.Binary(BinaryOp.FLOOR_MOD), (INT8, INT16, INT32, INT64)),
+    (elementwise.Binary(BinaryOp.POW), (INT32, INT64)),
     (elementwise.Binary(BinaryOp.LOGICAL_AND), (BOOL,)),
     *((elementwise.Binary(op), _NUMBERS[3:]) for op in (BinaryOp.BITWISE_XOR, BinaryOp.RIGHT_SHIFT)),
     *((elementwise.Compare(op), _NUMBERS) for op in Comparison),
@@ -324,8 +331,10 @@ def plain_formula(d):
     if not isinstance(layer, elementwise.Binary | elementwise.Compare):
         return d.add(layer, d.feed(d.values(shape, dtype, special=True)))
     a, b = (d.values(d.broadcastable(shape), dtype, special=True) for _ in range(2))
-    if layer.op is BinaryOp.DIV and dtype.kind != "f":
+    if layer.op in (BinaryOp.DIV, BinaryOp.FLOOR_MOD) and dtype.kind != "f":
         b = np.where(b == 0, ~b, b)
+    elif layer.op is BinaryOp.POW:
+        b = np.where(b < 0, ~b, b)
     return d.add(layer, d.feed(a), d.operand(b))
 
 

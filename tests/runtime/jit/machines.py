@@ -63,9 +63,18 @@ if platform.machine() == "x86_64":
     MACHINES["sse2"] = replace(_NATIVE["portable"], cpu="x86-64", features="")
 
 _NEEDS_QEMU = pytest.mark.skipif(not qemu.INSTALLED, reason=f"needs {', '.join(qemu.TOOLS)}")
-each_machine = pytest.mark.parametrize(
-    "machine", [pytest.param(name, marks=_NEEDS_QEMU if name in _EMULATED else ()) for name in MACHINES]
-)
+
+
+def on_machines(others_are_slow):
+    """Return a test's parameters for each machine, the best of this host first."""
+    slow = {
+        name: [pytest.mark.slow] * (others_are_slow and number > 0) for number, name in enumerate(MACHINES)
+    }
+    return [pytest.param(name, marks=slow[name] + [_NEEDS_QEMU] * (name in _EMULATED)) for name in MACHINES]
+
+
+each_machine = pytest.mark.parametrize("machine", on_machines(others_are_slow=False))
+best_machine_first = pytest.mark.parametrize("machine", on_machines(others_are_slow=True))
 
 
 @contextmanager
@@ -103,7 +112,7 @@ def routines_of(graph, machine):
 
 def run_layer(machine, layer, *inputs):
     sketch = Sketch()
-    graph = sketch.graph(sketch.add(layer, *(sketch.input(x.shape, x.dtype) for x in inputs)))
+    graph = sketch.graph(*sketch.add_multiple(layer, *(sketch.input(x.shape, x.dtype) for x in inputs)))
     with fenced(machine) as settings:
         return run_graph(graph, inputs, settings)[0]
 

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.runtime.jit.machines import each_machine, fenced, run_graph
+from tests.runtime.jit.machines import best_machine_first, fenced, run_graph
 from tests.support.graphs import Sketch, constant
 from tests.support.oracle import assert_same
-from tfemu.delegate.graph import Node
 from tfemu.delegate.layers.control import BUDGET, If, Load, OverCapacity, Require, Store, While
 from tfemu.delegate.layers.convolution import FullyConnected
 from tfemu.delegate.layers.elementwise import Binary, BinaryOp, Compare, Comparison
@@ -24,11 +23,6 @@ from tfemu.runtime.settings import Settings
 ADD, SUB, LESS = Binary(BinaryOp.ADD), Binary(BinaryOp.SUB), Compare(Comparison.LESS)
 PLAIN = Settings(("numpy",), disabled_passes=frozenset({"sub_tensors"}))
 JIT = Settings(("jit",))
-
-
-def add(s, layer, *inputs):
-    s.nodes.append(Node.of(layer, inputs, [len(s.nodes)]))
-    return s.nodes[-1].outputs
 
 
 def inner(values, build):
@@ -48,7 +42,7 @@ def loop(s, budget, end, carried, step, stride=1):
         ],
     )
     body = replace(body, donated={at + 1: at for at in range(len(body.outputs))})
-    return add(s, While(condition, body, 100), *inputs)[1:]
+    return s.add_multiple(While(condition, body, 100), *inputs)[1:]
 
 
 def started():
@@ -87,7 +81,7 @@ def filling():
 
     def step(s, budget, i, table, row):
         then, otherwise = inner([row], lambda s, x: [mixing(s, x)]), inner([row], lambda s, x: [x])
-        (row,) = add(s, If(then, otherwise), s.add(LESS, i, constant(3, np.int32)), row)
+        (row,) = s.add_multiple(If(then, otherwise), s.add(LESS, i, constant(3, np.int32)), row)
         return s.add(
             UpdateSlice(), table, row, s.add(Binary(BinaryOp.MUL), i, constant([1, 2], np.int32))
         ), row
@@ -106,7 +100,7 @@ def check_loop(machine, build, turns):
             assert_same(run_graph(graph, feeds, settings), expected)
 
 
-@each_machine
+@best_machine_first
 @pytest.mark.parametrize("build", [fibonacci, nested, filling])
 def test_a_loop_equals_numpy(in_child, build, machine):
     in_child(check_loop, machine, build, 7)
@@ -120,7 +114,9 @@ def test_a_long_sequence_takes_no_more_rows_than_a_short_one():
     def graph(steps):
         s = Sketch()
         x, state = s.input((steps, 1, 5), np.int32), s.input((1, 5), np.int32)
-        return s.graph(*add(s, Scan(inner([state, state], lambda s, a, b: [s.add(SUB, a, b)]), 0), x, state))
+        return s.graph(
+            *s.add_multiple(Scan(inner([state, state], lambda s, a, b: [s.add(SUB, a, b)]), 0), x, state)
+        )
 
     short, long = (Blueprint.of(graph(steps), JIT).schedules["jit"][0] for steps in (2, 5000))
     assert len(long.words) == len(short.words)
@@ -181,7 +177,7 @@ def test_a_fault_in_a_loop_names_both_operators_and_keeps_its_class():
         return [s.add(Gather(0), constant([1, 2, 3]), i)]
 
     def require(s, budget, i, x):
-        add(s, Require("row {} does not fit", OverCapacity), s.add(LESS, i, constant(2, np.int32)), i)
+        s.add_multiple(Require("row {} does not fit", OverCapacity), s.add(LESS, i, constant(2, np.int32)), i)
         return [x]
 
     for step, kind, message in [
@@ -195,13 +191,13 @@ def test_a_fault_in_a_loop_names_both_operators_and_keeps_its_class():
 
 def cache(s, buffer, update, start):
     updated = s.add(UpdateSlice(), s.add(Load(), buffer), update, start)
-    add(s, Store(), updated, buffer)
+    s.add_multiple(Store(), updated, buffer)
     return [s.add(ADD, updated, updated)]
 
 
 def old_value_read_later(s, buffer, update, start):
     old = s.add(Load(), buffer)
-    add(s, Store(), s.add(UpdateSlice(), old, update, start), buffer)
+    s.add_multiple(Store(), s.add(UpdateSlice(), old, update, start), buffer)
     return [s.add(ADD, old, old)]
 
 
@@ -211,13 +207,15 @@ def never_stored(s, buffer, update, start):
 
 def updated_after_the_store(s, buffer, update, start):
     first = s.add(UpdateSlice(), s.add(Load(), buffer), update, start)
-    add(s, Store(), first, buffer)
+    s.add_multiple(Store(), first, buffer)
     return [s.add(ADD, *[s.add(UpdateSlice(), first, s.add(ADD, update, update), start)] * 2)]
 
 
 def updated_from_itself(s, buffer, update, start):
     old = s.add(Load(), buffer)
-    add(s, Store(), s.add(UpdateSlice(), old, s.add(Slice((range(3), range(40))), old), start), buffer)
+    s.add_multiple(
+        Store(), s.add(UpdateSlice(), old, s.add(Slice((range(3), range(40))), old), start), buffer
+    )
     return []
 
 

@@ -1,13 +1,28 @@
 """Rounding against its definition, and the transcendental functions against float64."""
 
+import ctypes
 import math
 
 import numpy as np
 import pytest
 
-from tests.runtime.jit.machines import MACHINES, each_machine, run_layer
-from tfemu.delegate.layers.elementwise import Cast, Requantize, Unary, UnaryOp
+from tests.runtime.jit.machines import MACHINES, each_machine, fenced, run_graph, run_layer
+from tests.support.graphs import Sketch, constant
+from tests.support.oracle import assert_same
+from tfemu.delegate.layers.elementwise import (
+    Binary,
+    BinaryOp,
+    Cast,
+    Clamp,
+    Compare,
+    Comparison,
+    Requantize,
+    Select,
+    Unary,
+    UnaryOp,
+)
 from tfemu.delegate.quantization import Requantization, Rescale, Rounding
+from tfemu.runtime.settings import Settings
 
 # Multipliers below a half take a shorter way than a set with any other in it.
 SMALL = [0, 2.0**-32, 0.7 * 2**-31, 2.0**-31, 0.9 * 2**-24, 2.0**-16, 3e-4, 1 / 255, 0.25, 0.3, 0.5 - 2**-32]
@@ -53,12 +68,17 @@ FUNCTIONS = {
     UnaryOp.EXP: (np.exp, 1.5),
     UnaryOp.EXPM1: (np.expm1, 2.5),
     UnaryOp.LOG: (np.log, 1.5),
+    UnaryOp.SIN: (np.sin, 2),
+    UnaryOp.COS: (np.cos, 2),
     UnaryOp.TANH: (np.tanh, 3),
     UnaryOp.LOGISTIC: (logistic, 3),
     UnaryOp.ERFC: (np.vectorize(math.erfc), 8),
 }
 FLUSHING = (UnaryOp.LOGISTIC, UnaryOp.ERFC)
 """These may give 0 in place of a subnormal number."""
+
+
+_POW = ctypes.CFUNCTYPE(*[ctypes.c_double] * 3)(("pow", ctypes.CDLL(None)))
 
 
 def floats():
@@ -88,6 +108,34 @@ def test_a_function_is_close_over_its_whole_range(in_child, op, machine):
     if op in FLUSHING:
         errors[(result == 0) & (exact < np.finfo(np.float32).tiny)] = 0
     assert errors.max() <= allowed, f"at {x[errors.argmax()]}"
+
+
+@each_machine
+def test_a_power_is_close_and_has_the_special_cases_of_c(in_child, machine):
+    special = np.float32([0, 1e-45, 0.5, 0.999, 1, 1.001, 2, 3, 7.5, 2**24 - 1, 2**24, 3e38, np.inf, np.nan])
+    exponents = np.concatenate([special, -special])[:, None]
+    bases = np.concatenate([exponents.ravel(), floats()[::40]])
+    with np.errstate(all="ignore"):
+        exact = np.vectorize(_POW)(bases.astype(np.float64), exponents.astype(np.float64))
+    result = in_child(run_layer, machine, Binary(BinaryOp.POW), bases, exponents)
+    assert errors_in_ulps(result, exact).max() <= 0.51
+    assert np.array_equal(np.signbit(result[exact == 0]), np.signbit(exact[exact == 0]))
+
+
+@each_machine
+def test_each_step_on_halves_is_rounded_as_in_numpy(in_child, machine):
+    if not MACHINES[machine].isa.converts_halves:
+        pytest.skip("this instruction set leaves float16 to numpy")
+    in_child(check_steps_on_halves, machine)
+
+
+def check_steps_on_halves(machine):
+    s, x = Sketch(), np.arange(0, 2**16, 7, dtype=np.uint16).view(np.float16)
+    a = s.input(x.shape, x.dtype)
+    y = s.add(Binary(BinaryOp.SUB), s.add(Binary(BinaryOp.MUL), a, constant(1.001, x.dtype)), a)
+    graph = s.graph(s.add(Select(), s.add(Compare(Comparison.LESS), a, y), s.add(Clamp(-0.3, 0.7), y), a))
+    with np.errstate(all="ignore"), fenced(machine) as settings:
+        assert_same(run_graph(graph, [x], settings), run_graph(graph, [x], Settings(("numpy",))))
 
 
 @each_machine

@@ -11,18 +11,24 @@ import numpy as np
 import pytest
 
 from tests.operators.cases import In
-from tests.runtime.jit import transformer_families  # noqa: F401
+from tests.runtime.jit import (
+    generic_families,  # noqa: F401
+    transformer_families,  # noqa: F401
+)
 from tests.runtime.jit.families import FAMILIES, draw
 from tests.runtime.jit.fences import Fences
-from tests.runtime.jit.machines import each_machine, fenced, routines_of, run_graph, run_layer
+from tests.runtime.jit.machines import each_machine, fenced, on_machines, routines_of, run_graph, run_layer
 from tests.support.oracle import SUMS, assert_same, run_tfemu
 from tests.support.random_graphs import RandomModel
+from tfemu.delegate.layers.detection import NonMaxSuppression
 from tfemu.delegate.layers.elementwise import Binary, BinaryOp, Check, Comparison
-from tfemu.delegate.layers.indexing import Gather
+from tfemu.delegate.layers.indexing import Gather, Scatter
 from tfemu.errors import RunError
 from tfemu.parsers.reader import read_model
 from tfemu.runtime.jit.isa.avx2 import Avx2
 from tfemu.runtime.jit.machine import host_machine
+from tfemu.runtime.jit.routines.counting import Holds, Spend
+from tfemu.runtime.jit.routines.softmax import TableSoftmax
 from tfemu.runtime.jit.task import Routine
 from tfemu.runtime.settings import Settings
 
@@ -37,8 +43,14 @@ def check_layer(machine, name, seed):
         assert_same(results, expected, drawing.tolerance, f"seed {seed}")
 
 
-@each_machine
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize(
+    ("name", "machine"),
+    [
+        pytest.param(name, *machine.values, marks=machine.marks)
+        for name, family in FAMILIES.items()
+        for machine in on_machines(others_are_slow=family.is_generic)
+    ],
+)
 @pytest.mark.parametrize("rounds", [range(1), pytest.param(range(1, 6), marks=pytest.mark.slow)], ids=len)
 def test_a_layer_equals_numpy(in_child, rounds, name, machine):
     seeds = FAMILIES[name].seeds
@@ -58,7 +70,8 @@ def test_the_families_reach_every_routine():
     machine = replace(host_machine(), isa=Avx2())
     graphs = (draw(name, seed)[0] for name, family in FAMILIES.items() for seed in range(family.seeds))
     reached = {type(routine) for graph in graphs for routine in routines_of(graph, machine)}
-    assert reached == routines - {Routine}
+    # test_control.py runs the routines of loops and branches.
+    assert reached == routines - {Routine, TableSoftmax, Holds, Spend}
 
 
 def check_model(machine, content, runs):
@@ -92,6 +105,13 @@ def test_the_demo_model_equals_numpy(in_child, machine):
         (Gather(0), [np.ones((5, 3), np.int8), np.int32([4, 5])], "index 5 is out of range"),
         (Gather(1), [np.ones((5, 3), np.int8), np.int64([0, -(2**62)])], "index -4611686018427387904"),
         (Binary(BinaryOp.DIV), [np.int32(7), np.arange(-18, 1, dtype=np.int32)], "division by zero"),
+        (Binary(BinaryOp.POW), [np.int32(7), np.arange(-1, 18, dtype=np.int32)], "negative power"),
+        (
+            Scatter(None, 3),
+            [np.int8(0), np.int32([-4, 3]), np.ones((2, 5), np.int8)],
+            "index 3 is out of range",
+        ),
+        (NonMaxSuppression(1), [np.float32(x) for x in ([[0] * 4], [1], 0, 0, -1)], "sigma -1.0 is negative"),
         (Check(Comparison.LESS, 18, "too large"), [np.arange(19, dtype=np.float32)], "too large"),
     ],
 )

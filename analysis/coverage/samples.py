@@ -12,8 +12,8 @@ from tfemu.parsers.constants import constant_bytes
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.model import ABSENT, DTYPES, Model, Operator, Quantization, Shape, Subgraph, Tensor
 
-IDENTITY, NEVER, NOTHING = 1, 2, 3
-"""The subgraphs that a sample may call: one gives its input, one gives false for it, and one is empty."""
+IDENTITY, NEVER, NOTHING, SUM = 1, 2, 3, 4
+"""The subgraphs that a sample may call. They give their input, false, nothing, and two scalars' sum."""
 
 
 class Role(Enum):
@@ -141,4 +141,6 @@ def _callees(form: Form, quantized: bool) -> list[Subgraph]:
     tensors = tuple(
         o.tensor(form, quantized) for o in (Operand(Role.DATA, (2, 2)), Operand(TensorType.BOOL, (), False))
     )
-    return [Subgraph(tensors, (), (0,), (0,)), Subgraph(tensors, (), (0,), (1,)), Subgraph((), (), (), ())]
+    scalars, add = (Operand(Role.DATA).tensor(form, quantized),) * 3, Operator("STABLEHLO_ADD", (0, 1), (2,))
+    plain = [Subgraph(tensors, (), (0,), (0,)), Subgraph(tensors, (), (0,), (1,)), Subgraph((), (), (), ())]
+    return [*plain, Subgraph(scalars, (add,), (0, 1), (2,))]

@@ -8,7 +8,7 @@ import numpy as np
 from flatbuffers import flexbuffers
 from numpy.typing import ArrayLike
 
-from tfemu.analysis.coverage.samples import IDENTITY, NEVER, NOTHING, Operand, Role, Template
+from tfemu.analysis.coverage.samples import IDENTITY, NEVER, NOTHING, SUM, Operand, Role, Template
 from tfemu.parsers import options as o
 from tfemu.parsers.enums import ActivationFunctionType, LSTMKernelType, ReduceWindowFunction, TensorType
 
@@ -201,6 +201,15 @@ def _control() -> Iterator[tuple[str, Template]]:
     yield from _row("IF", [_BOOL, _MATRIX], options=o.IfOptions(IDENTITY, IDENTITY))
     composite = o.StableHLOCompositeOptions(decomposition_subgraph_index=IDENTITY)
     yield from _row("STABLEHLO_COMPOSITE", [_MATRIX], options=composite)
+    yield from _row("STABLEHLO_ADD STABLEHLO_MULTIPLY STABLEHLO_MAXIMUM STABLEHLO_MINIMUM", [_MATRIX] * 2)
+    yield from _row("STABLEHLO_PAD", [_MATRIX, _SCALAR], options=o.StablehloPadOptions(*[(1, 1)] * 3))
+    window = o.StablehloReduceWindowOptions((1, 2), (1, 2), (1, 1), (1, 1), (0,) * 4, SUM)
+    yield from _row("STABLEHLO_REDUCE_WINDOW", [_MATRIX, _SCALAR], options=window)
+    rows = Operand(TensorType.INT32, (2, 1))
+    gather = o.StablehloGatherOptions((1,), (0,), (0,), 1, (1, 2))
+    yield from _row("STABLEHLO_GATHER", [_MATRIX, rows], options=gather)
+    scatter = o.StablehloScatterOptions(False, (1,), (0,), (0,), 1, False, SUM)
+    yield from _row("STABLEHLO_SCATTER", [_MATRIX, rows, _MATRIX], options=scatter)
     yield from _row("CALL_ONCE", [], [], o.CallOnceOptions(NOTHING))
     yield from _row("VAR_HANDLE", [], [_HANDLE])
     yield from _row("READ_VARIABLE", [_HANDLE])

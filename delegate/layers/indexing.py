@@ -66,7 +66,7 @@ class FlatIndex(Layer):
 
 @dataclass(frozen=True)
 class Scatter(Layer):
-    """Start from `rows` rows of a scalar, and combine each update, in order, with the row that it names.
+    """Start from `rows` rows, or a scalar in each, and combine each update, in order, with its own row.
 
     With no `op` an update replaces the row. One with a negative index is dropped.
     """
@@ -76,11 +76,12 @@ class Scatter(Layer):
 
     def infer(self, fill: Spec, indices: Spec, updates: Spec) -> Spec:
         require_indices(indices)
-        require(fill.rank == 0, f"its default value must be a scalar, not {list(fill.shape)}")
+        shape = (self.rows, *updates.shape[indices.rank :])
+        require(fill.shape in ((), shape), f"its default value must be a scalar, not {list(fill.shape)}")
         require(self.rows >= 0, f"it cannot make {self.rows} rows")
         fits = updates.shape[: indices.rank] == indices.shape
         require(fits, f"its values {list(updates.shape)} do not fit indices {list(indices.shape)}")
-        return Spec((self.rows, *updates.shape[indices.rank :]), common_dtype(fill, updates))
+        return Spec(shape, common_dtype(fill, updates))
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def lower_one_hot(graph: Builder, indices: Value, depth: Value, on: Value, off: 
     support_types(on, np.bool_, *NUMBERS)
     require_indices(indices.spec)
     axis = normalize_axis(graph.options(OneHotOptions).axis, indices.rank + 1)
-    classes = _count_up(graph, single_int(graph, depth, "depth"), trailing_axes=indices.rank - axis)
+    classes = count_up(graph, single_int(graph, depth, "depth"), trailing_axes=indices.rank - axis)
     wanted = with_unit_axis(graph, graph.cast(indices, np.int32), axis)
     hot = graph.compare(Comparison.EQUAL, wanted, classes)
     return graph.select(hot, graph.reshape(on, ()), graph.reshape(off, ()))
@@ -120,13 +120,13 @@ def lower_matrix_set_diag(graph: Builder, x: Value, diagonal: Value) -> Value:
 
 def _with_diagonal(graph: Builder, x: Value, diagonal: Value, rows: int, columns: int) -> Value:
     support_types(diagonal, *NUMBERS)
-    mask = graph.compare(Comparison.EQUAL, _count_up(graph, rows, 1), _count_up(graph, columns, 0))
+    mask = graph.compare(Comparison.EQUAL, count_up(graph, rows, 1), count_up(graph, columns, 0))
     # The diagonal lies along the shorter side, and is broadcast along the longer.
     spread = with_unit_axis(graph, diagonal, diagonal.rank if rows <= columns else diagonal.rank - 1)
     return graph.select(mask, spread, x)
 
 
-def _count_up(graph: Builder, count: int, trailing_axes: int) -> Value:
+def count_up(graph: Builder, count: int, trailing_axes: int) -> Value:
     require(count >= 0, f"an axis cannot have the size {count}")
     graph.folder.reserve(4 * count, f"an axis of size {count}")
     return graph.constant(np.arange(count, dtype=np.int32).reshape(count, *[1] * trailing_axes))

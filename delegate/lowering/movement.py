@@ -84,7 +84,11 @@ def lower_mirror_pad(graph: Builder, x: Value, paddings: Value) -> Value:
 @lowers("DILATE")
 def lower_dilate(graph: Builder, x: Value, dilations: Value, fill: Value) -> Value:
     require(dilations.size == x.rank, f"it has {dilations.size} dilations for rank {x.rank}")
-    for axis, dilation in enumerate(graph.constant_ints(dilations)):
+    return dilate(graph, x, graph.constant_ints(dilations), fill)
+
+
+def dilate(graph: Builder, x: Value, dilations: Sequence[int], fill: Value) -> Value:
+    for axis, dilation in enumerate(dilations):
         require(dilation > 0, f"a dilation must be positive, not {dilation}")
         if dilation > 1 and x.shape[axis] > 1:
             gaps = tuple((0, dilation - 1 if i == axis + 1 else 0) for i in range(x.rank + 1))

@@ -16,6 +16,7 @@ from tfemu.delegate.lowering.registry import lowers
 from tfemu.delegate.lowering.window import MOST_TAPS, axis_taps, padded
 from tfemu.errors import Unsupported
 from tfemu.parsers.enums import ReduceWindowFunction
+from tfemu.parsers.model import Shape
 from tfemu.parsers.options import Pool2DOptions, ReduceWindowOptions
 
 _WINDOW_OPS: dict[int, BinaryOp] = {
@@ -52,7 +53,6 @@ def lower_l2_pool_2d(graph: Builder, x: Value) -> Value:
 def lower_reduce_window(
     graph: Builder, x: Value, initial: Value, size: Value, strides: Value, dilations: Value
 ) -> Value:
-    """Each position in the window is a slice. They join the result in row-major order, as in TFLite."""
     function = graph.options(ReduceWindowOptions).reduce_function
     require(function in _WINDOW_OPS, f"its function {function} is unknown")
     if function in (ReduceWindowFunction.ALL, ReduceWindowFunction.ANY):
@@ -62,13 +62,22 @@ def lower_reduce_window(
     require(x.rank > 0, "its input cannot be a scalar")
 
     sizes = _for_each_axis(graph, x, size, "sizes")
+    steps = _for_each_axis(graph, x, strides, "strides"), _for_each_axis(graph, x, dilations, "dilations")
+    return reduce_windows(graph, _WINDOW_OPS[function], x, initial, sizes, *steps)
+
+
+def reduce_windows(
+    graph: Builder, op: BinaryOp, x: Value, initial: Value, sizes: Shape, *steps: Shape
+) -> Value:
+    """Each position in the window is a slice. They join the result in row-major order, as in TFLite.
+
+    The steps are the strides and the dilations.
+    """
     if prod(sizes) > MOST_TAPS:
         raise Unsupported(f"its window {list(sizes)} has more than {MOST_TAPS} elements")
-    steps = _for_each_axis(graph, x, strides, "strides"), _for_each_axis(graph, x, dilations, "dilations")
-
     total = graph.reshape(initial, ())
     for taken in product(*map(axis_taps, x.shape, sizes, *steps)):
-        total = graph.binary(_WINDOW_OPS[function], total, graph.add(Slice(taken), x))
+        total = graph.binary(op, total, graph.add(Slice(taken), x))
     return total
 
 

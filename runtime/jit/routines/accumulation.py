@@ -8,12 +8,14 @@ from tfemu.delegate.graph import DType
 from tfemu.delegate.layers.indexing import Scatter, stray_index
 from tfemu.delegate.layers.reduction import CumulativeSum, ReduceOp
 from tfemu.parsers.model import Array
+from tfemu.runtime.copies import Copy
 from tfemu.runtime.jit.code import Code, tile_start, unravel
 from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.reduction import COMBINE
-from tfemu.runtime.jit.routines.rows import fill, lanes_for
+from tfemu.runtime.jit.routines.rows import lanes_for
+from tfemu.runtime.jit.routines.sweep import plan_copy
 from tfemu.runtime.jit.task import Complaint, Task
-from tfemu.runtime.jit.vector import INT64, Index, Vec
+from tfemu.runtime.jit.vector import INT64, Vec
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def plan_running_sum(request: Request, layer: CumulativeSum) -> Task:
 
 @dataclass(frozen=True)
 class ScatterRows:
-    """The arguments are the output and then the layer's inputs."""
+    """The arguments are the output, which holds the starting values, the indices and the updates."""
 
     op: ReduceOp | None
     rows: int
@@ -65,16 +67,15 @@ class ScatterRows:
     index_type: DType
 
     def emit(self, code: Code) -> None:
-        out, start, updates = (code.argument(position, self.dtype) for position in (0, 1, 3))
-        fill(code, out, self.rows * self.width, start.load())
+        out, updates = (code.argument(position, self.dtype) for position in (0, 2))
         lanes = lanes_for(self.width, code.isa.lanes)
         for number in code.loop(self.updates):
-            row = (code.argument(2, self.index_type) + number).load().cast(INT64)
+            row = (code.argument(1, self.index_type) + number).load().cast(INT64)
             code.fail_if(row >= self.rows)
             with code.when(row >= 0):
                 # Combining twice would show, so the last vector cannot move back to be whole.
-                parts: list[tuple[Index, Index, int]] = [(0, self.width // lanes, lanes)]
-                for first, turns, count in [*parts, (self.width - self.width % lanes, self.width % lanes, 1)]:
+                whole, rest = divmod(self.width, lanes)
+                for first, turns, count in ((0, whole, lanes), (whole * lanes, rest, 1)):
                     for turn in code.loop(turns):
                         target = out + row * self.width + first + turn * count
                         update = (updates + number * self.width + first + turn * count).load(count)
@@ -92,10 +93,11 @@ def _stray_row(indices: Array, rows: int) -> str | None:
     return stray_index(indices[indices >= 0], rows)
 
 
-def plan_scatter(request: Request, layer: Scatter) -> Task:
-    (_, indices, updates), out = request.inputs, request.out
+def plan_scatter(request: Request, layer: Scatter) -> list[Task]:
+    (start, indices, updates), out = request.inputs, request.out
     routine = ScatterRows(
         layer.op, layer.rows, indices.size, out.size // layer.rows, out.dtype, indices.dtype
     )
     complaint = Complaint(_stray_row, (indices, layer.rows))
-    return Task(routine, [out, *request.inputs], 1, out.size / 8 + updates.size, complaint=complaint)
+    combine = Task(routine, [out, indices, updates], 1, updates.size, complaint=complaint)
+    return [plan_copy(Copy(out, start), request.isa), combine]

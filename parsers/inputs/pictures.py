@@ -73,6 +73,8 @@ def open_picture(data: bytes) -> tuple[Image.Image, list[str]] | None:
     notes = [f"{image.width}x{image.height} {opened.format} picture"]
     if turned:
         notes.append("turned upright as its EXIF data says")
+    if opened.format == "TIFF" and opened.mode == "I":
+        raise InputError("the picture has signed or 32-bit pixels of unknown range; save them as .npy")
     return _eight_bits(image), notes
 
 

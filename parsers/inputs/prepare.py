@@ -182,8 +182,8 @@ def _read(given: Given, port: Port, choices: Preprocessing, split: bool) -> _Pre
         return _from_array(arrays.read_npy(data), port, choices, split)
     if data.startswith(arrays.NPZ_MAGIC) or suffix == ".npz":
         return _from_array(_member_for(port, arrays.read_npz(data)), port, choices, split)
-    if sound.is_wav(data):
-        samples, notes = sound.fit_sound(sound.read_wav(data), port)
+    if sound.is_sound(data):
+        samples, notes = sound.fit_sound(sound.read_sound(data), port)
         return _Prepared([samples], notes)
     if suffix not in _TEXT_SUFFIXES and (opened := pictures.open_picture(data)):
         pixels, picture, notes = pictures.fit_picture(opened[0], port, choices)

@@ -1,6 +1,7 @@
-"""WAV files, for models that take a waveform. The standard library cannot read float or extensible ones."""
+"""Sound files, for models that take a waveform."""
 
-import struct
+import io
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +13,6 @@ from tfemu.parsers.inputs.shapes import squeezed
 from tfemu.parsers.inputs.values import integer_range, quantization_of, real_values, store_real
 from tfemu.parsers.model import Array, Tensor
 
-_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
-_ENCODINGS = {(_PCM, 8), (_PCM, 16), (_PCM, 24), (_PCM, 32), (_FLOAT, 32), (_FLOAT, 64)}
-
 
 @dataclass(frozen=True)
 class Sound:
@@ -23,48 +21,36 @@ class Sound:
     rate: int
 
 
-def is_wav(data: bytes) -> bool:
-    return data[:4] == b"RIFF" and data[8:12] == b"WAVE"
+def is_sound(data: bytes) -> bool:
+    """Know WAV, FLAC, Ogg and AIFF by their first bytes."""
+    is_chunked = data[:4] in (b"RIFF", b"RF64", b"FORM") and data[8:12] in (b"WAVE", b"AIFF", b"AIFC")
+    return is_chunked or data[:4] in (b"fLaC", b"OggS")
 
 
-def read_wav(data: bytes) -> Sound:
-    chunks = _chunks(data)
-    header = chunks.get(b"fmt ", b"")
-    if len(header) < 16 or b"data" not in chunks:
-        raise InputError("the WAV file lacks its format or its data")
-    encoding, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", header)
-    if encoding == _EXTENSIBLE:
-        encoding = int.from_bytes(header[24:26], "little")
-    if (encoding, bits) not in _ENCODINGS or not channels or not rate:
+def read_sound(data: bytes) -> Sound:
+    import soundfile
+
+    try:
+        with soundfile.SoundFile(io.BytesIO(data)) as file:
+            Limit.TENSOR_BYTES.check(8 * file.frames * file.channels, "the sound")
+            sound = Sound(file.read(always_2d=True), file.samplerate)
+            is_padded = file.subtype == "PCM_32" and re.search(r"Bit Width +: 24", file.extra_info)
+    except soundfile.LibsndfileError as error:
+        raise InputError(f"the sound cannot be decoded: {error.error_string}") from None
+    if is_padded and (sound.samples * 2**23 % 1).any():
         raise InputError(
-            f"the WAV file has encoding {encoding}, {bits} bits, {channels} channels and {rate} Hz; "
-            "save it as PCM"
+            "its 24-bit samples lie low in slots of 4 bytes, as ALSA's S24_LE; save it as 16-bit PCM"
         )
-    body, width = chunks[b"data"], bits // 8
-    count = len(body) // (width * channels) * channels
-    if not count:
-        raise InputError("the WAV file has no samples")
-    return Sound(_decode(body[: count * width], encoding, width).reshape(-1, channels), rate)
+    if not sound.samples.size:
+        raise InputError("the sound has no samples")
+    return sound
 
 
-def _chunks(data: bytes) -> dict[bytes, bytes]:
-    chunks: dict[bytes, bytes] = {}
-    start = 12
-    while start + 8 <= len(data):
-        name, size = struct.unpack_from("<4sI", data, start)
-        chunks.setdefault(name, data[start + 8 : start + 8 + size])
-        start += 8 + size + size % 2
-    return chunks
+def resample(sound: Sound, rate: int) -> Array:
+    import soxr
 
-
-def _decode(body: bytes, encoding: int, width: int) -> Array:
-    if encoding == _FLOAT:
-        return np.frombuffer(body, f"<f{width}").astype(np.float64)
-    octets = np.frombuffer(body, np.uint8).reshape(-1, width)
-    if width == 1:  # Only 8-bit samples are unsigned.
-        return (octets.astype(np.float64) - 128) / 128
-    widened: Array = np.pad(octets, ((0, 0), (4 - width, 0))).view("<i4")
-    return widened / 2.0**31
+    Limit.TENSOR_BYTES.check(sound.samples.nbytes * rate // sound.rate, "the resampled sound")
+    return np.asarray(soxr.resample(sound.samples, sound.rate, rate))
 
 
 def fit_sound(sound: Sound, port: Port) -> tuple[Array, list[str]]:
@@ -80,7 +66,7 @@ def fit_sound(sound: Sound, port: Port) -> tuple[Array, list[str]]:
         samples = samples.mean(axis=1, keepdims=True).repeat(channels, axis=1)
         notes.append("mixed to mono")
     if rate != sound.rate:
-        samples = _resample(samples, max(1, round(len(samples) * rate / sound.rate)))
+        samples = resample(Sound(samples, sound.rate), rate)
         notes.append(f"resampled to {rate} Hz as the model's metadata says")
     shape = _shape_for(len(samples), channels, port)
     length = int(np.prod(shape)) // channels
@@ -111,9 +97,3 @@ def _shape_for(frames: int, channels: int, port: Port) -> list[int]:
     if port.tensor.size == channels and -1 in port.declared_shape:
         shape[max(axis for axis, size in enumerate(port.declared_shape) if size == -1)] = frames
     return shape
-
-
-def _resample(samples: Array, frames: int) -> Array:
-    """Resample in the frequency domain, which drops what the new rate cannot hold."""
-    Limit.TENSOR_BYTES.check(frames * samples[0].nbytes, "the resampled sound")
-    return np.fft.irfft(np.fft.rfft(samples, axis=0), frames, axis=0) * (frames / len(samples))

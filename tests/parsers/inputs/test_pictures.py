@@ -128,3 +128,9 @@ def test_refusals(saved):
     path.write_text("<html>404</html>")
     with pytest.raises(InputError, match=r"not a readable \.png"):
         prepared(FLOATS, path)
+
+
+def test_32_bit_pixels_have_no_known_range(tmp_path):
+    Image.fromarray(np.full((8, 8), 200, np.int32)).save(tmp_path / "wide.tiff")
+    with pytest.raises(InputError, match="32-bit pixels of unknown range"):
+        prepared(model_taking([1, 8, 8, 1]), tmp_path / "wide.tiff")

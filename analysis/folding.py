@@ -1,0 +1,58 @@
+"""Shortening a long table of operators: a transformer's blocks mostly repeat, so one stands for the rest."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from tfemu.analysis.text import counted
+from tfemu.parsers.modules import ModulePath
+
+LONGEST_UNFOLDED = 100
+
+
+class Row(NamedTuple):
+    subgraph: int
+    module: ModulePath | None
+    gist: Hashable
+    """All that a reader would want to know of the row. Blocks fold only where this is the same throughout."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Blocks of one list, numbered in a row, that are each like an earlier one."""
+
+    name: str
+    first: int
+    last: int
+    like: int
+    rows: int
+
+    def __str__(self) -> str:
+        numbers = f"[{self.first}]" + f" to [{self.last}]" * (self.last > self.first)
+        return f"{self.name}{numbers}: the same as [{self.like}], {counted(self.rows, 'operator')}"
+
+
+def fold(rows: Sequence[Row]) -> list[int | Fold]:
+    """Return the positions of the rows to show, with a Fold where the first of its rows would stand."""
+    members = defaultdict(list)
+    for position, row in enumerate(rows if len(rows) > LONGEST_UNFOLDED else ()):
+        if row.module and row.module.block:
+            members[row.subgraph, *row.module.block].append(position)
+
+    first_like: dict[Hashable, int] = {}
+    folds: dict[int, Fold] = {}
+    open_folds: dict[tuple[int, str], int] = {}
+    hidden: set[int] = set()
+    for (subgraph, name, number), positions in sorted(members.items()):
+        like = first_like.setdefault((subgraph, name, tuple(rows[at].gist for at in positions)), number)
+        if like == number:
+            continue
+        hidden.update(positions)
+        start = open_folds.get((subgraph, name))
+        if start is not None and (folds[start].like, folds[start].last) == (like, number - 1):
+            folds[start] = replace(folds[start], last=number, rows=folds[start].rows + len(positions))
+        else:
+            open_folds[subgraph, name] = positions[0]
+            folds[positions[0]] = Fold(name, number, number, like, len(positions))
+    return [folds.get(at, at) for at in range(len(rows)) if at in folds or at not in hidden]

@@ -1,0 +1,45 @@
+"""PyTorch's module paths, and tables folded by them."""
+
+import numpy as np
+import pytest
+
+from tests.support.models import ModelBuilder
+from tfemu.analysis.folding import Fold, Row, fold
+from tfemu.parsers.modules import ModulePath, module_path
+
+LAYER = "app.Net/app.Body_body/app.layers.Block_3"
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        (f"{LAYER}/torch.nn.modules.linear.Linear_q_proj;12", "body.Block[3].q_proj"),
+        (f"{LAYER}/torch.nn.ReLU_act;;{LAYER}/torch.nn.Conv2d_conv;", "body.Block[3].conv"),
+        ("__main__.Net/app._Private_head;", "head"),
+        ("app.Net;", None),
+        ("sequential/dense_1/MatMul;sequential/dense_1/BiasAdd", None),
+        ("model/tf.math.add_1/Add", None),
+        ("", None),
+    ],
+)
+def test_a_module_path_from_a_tensors_name(name, path):
+    b = ModelBuilder()
+    b.op("NEG", [b.input([1], np.float32)], [b.tensor([1], np.float32, name=name)])
+    found = module_path(b.subgraph([]), b.operators[0])
+    assert (found and str(found)) == path
+
+
+def blocks(*gists, size=30):
+    paths = [ModulePath(("body", f"Block[{number}]", "mlp")) for number in range(len(gists))]
+    return [Row(0, path, (gist, at)) for path, gist in zip(paths, gists, strict=True) for at in range(size)]
+
+
+def test_only_blocks_that_are_alike_throughout_are_folded():
+    shown = fold([Row(0, None, "embedding"), *blocks("a", "a", "a", "b", "a")])
+    folds = [Fold("body.Block", 1, 2, 0, 60), Fold("body.Block", 4, 4, 0, 30)]
+    assert shown == [*range(31), folds[0], *range(91, 121), folds[1]]
+    assert str(folds[0]) == "body.Block[1] to [2]: the same as [0], 60 operators"
+
+
+def test_a_short_table_stays_whole():
+    assert fold(blocks("a", "a", "a")) == list(range(90))

@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -19,8 +20,7 @@ from tfemu.errors import Unsupported
 from tfemu.parsers.inputs.random import random_inputs
 from tfemu.parsers.model import Model
 from tfemu.parsers.reader import read_model
-from tfemu.runtime.fallback.stage import FallbackStage
-from tfemu.runtime.plan import Plan
+from tfemu.runtime.fallback.stage import LinkedFallback
 from tfemu.runtime.session import Session
 from tfemu.runtime.settings import Settings
 from tfemu.runtime.targeting import settings_for
@@ -29,17 +29,14 @@ TARGETS = "xnnpack,tflite-micro,tflite-runtime,ethos-u55"
 Run = Callable[[], object]
 
 
-def prepared(model: Model, settings: Settings) -> Plan:
+def prepared(model: Model, settings: Settings) -> tuple[Run, Run]:
+    """Return a whole run, and one of only what falls back."""
     session = Session(model, settings)
     session.call(0, random_inputs(model, 0, None))
-    plan = session.latest_plan(0)
-    assert plan
-    return plan
-
-
-def fallback_only(plan: Plan) -> Run:
-    stages = [stage for stage in plan.stages if isinstance(stage, FallbackStage)]
-    return lambda: [stage.run(plan.tensors) for stage in stages]
+    linked = session.latest(0)
+    assert linked
+    stages = [stage for stage in linked.stages if isinstance(stage, LinkedFallback)]
+    return partial(linked.run, session), lambda: [stage.run(session, linked.tensors) for stage in stages]
 
 
 def least_times(runs: Sequence[Run], seconds: float) -> list[float]:
@@ -53,12 +50,11 @@ def least_times(runs: Sequence[Run], seconds: float) -> list[float]:
     return least
 
 
-def measure(model: Model, default: Plan, target: str, seconds: float) -> tuple[float, str]:
+def measure(model: Model, default: Run, target: str, seconds: float) -> tuple[float, str]:
     """Return the ratio for the arithmetic alone, and the row's text."""
-    runs = [default.run, prepared(model, Settings(arithmetic=arithmetic_for(find_target(target)))).run]
+    runs = [default, prepared(model, Settings(arithmetic=arithmetic_for(find_target(target))))[0]]
     with suppress(Unsupported):
-        plan = prepared(model, settings_for(model, target))
-        runs += [plan.run, fallback_only(plan)]
+        runs += prepared(model, settings_for(model, target))
     base, own, *placed = least_times(runs, seconds)
     text = f"{base * 1e3:9.3f} ms  own {own / base:5.2f}"
     if placed:
@@ -76,7 +72,7 @@ def main() -> None:
     ratios: dict[str, list[float]] = {target: [] for target in arguments.targets.split(",")}
     for path in arguments.models:
         model = read_model(path)
-        default = prepared(model, Settings())
+        default, _ = prepared(model, Settings())
         for target, found in ratios.items():
             ratio, text = measure(model, default, target, arguments.seconds)
             found.append(ratio)

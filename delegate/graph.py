@@ -98,6 +98,11 @@ class Layer:
         return type(self).__name__
 
     @property
+    def title(self) -> str:
+        """The name that messages give."""
+        return self.label
+
+    @property
     def graphs(self) -> "tuple[Graph, ...]":
         """The graphs that it holds and runs."""
         return ()
@@ -109,9 +114,9 @@ class Layer:
 
 
 class EagerLayer:
-    """A whole operator that runs on plain arrays, between segments.
+    """A whole operator that runs on plain arrays, between graphs.
 
-    It is for what a `Layer` cannot be: results whose shapes depend on data, and state.
+    It is for what a `Layer` cannot be: results of no bounded size, and state that is no array.
     """
 
     @property
@@ -152,7 +157,8 @@ class Node:
     @property
     def description(self) -> str:
         """How a message names it."""
-        return f"operator {min(self.origins)} ({self.layer.label})"
+        inner = "".join(f", from operator {index} of subgraph {n}" for n, index in self.inlined[-1:])
+        return f"operator {min(self.origins)} ({self.layer.title}{inner})"
 
 
 def inlined_origin(subgraph: int, operator: int) -> int:

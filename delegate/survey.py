@@ -1,13 +1,13 @@
 """What each operator of a subgraph lowers to, or why it does not. Nothing is run but constants."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from tfemu.delegate.arithmetic import REFERENCE, Arithmetic
-from tfemu.delegate.graph import Graph, Value
+from tfemu.delegate.graph import Value
 from tfemu.delegate.lowering.builder import NeedsValue
 from tfemu.delegate.lowering.folding import Evaluate
-from tfemu.delegate.lowering.walk import Composition, Walk, join
+from tfemu.delegate.lowering.walk import Composition, Walk
 from tfemu.errors import ModelError, RunError, Unsupported
 from tfemu.parsers.model import ABSENT, Model, Shape, Subgraph
 
@@ -48,13 +48,6 @@ class Survey:
                         )
         return warnings
 
-    def graph(self, operators: Iterable[int], outputs: Collection[int]) -> Graph:
-        """Return the layers of these operators, as a graph that keeps those of `outputs` that they write."""
-        compositions = [self.compositions[i] for i in operators if i in self.compositions]
-        static = [composition for composition in compositions if not composition.eager]
-        kept = [value for c in static for i, value in c.outputs.items() if i in outputs]
-        return join(static, kept + [value for c in static for value in c.updates.values()])
-
 
 def survey(
     model: Model,
@@ -72,6 +65,16 @@ def survey(
     """
     walk = Walk(model, subgraph, evaluate)
     walk.values.update(stand_ins or {})
+    return survey_on(walk, input_shapes, refused, arithmetic, tolerant)
+
+
+def survey_on(
+    walk: Walk,
+    input_shapes: Mapping[int, Shape] | None,
+    refused: Mapping[int, str] | None,
+    arithmetic: Callable[[int], Arithmetic],
+    tolerant: bool = False,
+) -> Survey:
     result = Survey(walk.subgraph, walk.values, refusals=dict(refused or {}))
     for index in walk.subgraph.inputs:
         walk.declare(index, (input_shapes or {}).get(index))

@@ -8,6 +8,7 @@ from math import prod
 
 from tfemu.delegate.graph import Layer, Node, Value
 from tfemu.delegate.layers.attention import Attention
+from tfemu.delegate.layers.control import ControlFlow
 from tfemu.delegate.layers.convolution import Contraction, Convolution, DepthwiseConvolution
 from tfemu.delegate.layers.detection import NonMaxSuppression, SelectDetections
 from tfemu.delegate.layers.indexing import Gather, ReverseSequence
@@ -26,7 +27,10 @@ STEP = 10_000
 
 def work_of(node: Node) -> int:
     work = STEP + ELEMENT * sum(value.size for value in node.inputs + node.outputs)
-    if any(value.size for value in node.outputs):
+    if isinstance(node.layer, ControlFlow):
+        # The budget of a run answers for every iteration after the first.
+        work += sum(work_of(inner) for graph in node.layer.graphs for inner in graph.nodes)
+    elif any(value.size for value in node.outputs):
         work += _repeated_work(node.layer, node.inputs, node.outputs[0])
     return work
 

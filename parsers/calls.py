@@ -24,6 +24,29 @@ _CALLS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
 }
 
 
+def entries_of(model: Model) -> list[int]:
+    """Return the subgraphs that a caller may run."""
+    return sorted({0, *(signature.subgraph for signature in model.signatures)})
+
+
+def results_of(model: Model, subgraph: int) -> list[int]:
+    """Return the tensors that a caller may read after a run."""
+    named = (i for each in model.signatures if each.subgraph == subgraph for i in each.outputs.values())
+    return [*model.subgraphs[subgraph].outputs, *named]
+
+
+def loop_results(model: Model, subgraph: int) -> dict[tuple[int, int], int]:
+    """For the body of each loop and each tensor that it makes, return the WHILE's output that it ends in."""
+    loops = (operator for operator in model.subgraphs[subgraph].operators if operator.code == "WHILE")
+    return {
+        (number, made): result
+        for operator in loops
+        for number in called_subgraphs(operator)[1:]
+        for made, result in zip(model.subgraphs[number].outputs, operator.outputs, strict=False)
+        if made not in model.subgraphs[number].inputs
+    }
+
+
 def called_subgraphs(operator: Operator) -> tuple[int, ...]:
     """Return the subgraphs that the operator itself calls, in the order of its options."""
     called: list[int] = []

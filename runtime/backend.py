@@ -4,11 +4,22 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from tfemu.delegate.graph import Graph, Node, Value
+from tfemu.parsers.model import Array
 from tfemu.runtime.memory import Memory
 from tfemu.runtime.views import View
 
 Step = Callable[[], object]
 """Prepared work. It reads and writes the arrays that it was prepared with."""
+
+
+class Runnable(Protocol):
+    outputs: list[Array]
+
+    def run(self) -> None: ...
+
+
+Linker = Callable[[Graph, Sequence[Array]], Runnable]
+"""Links a nested graph to arrays for its inputs, on all the backends that the outer graph has."""
 
 
 class Backend(Protocol):

@@ -10,11 +10,10 @@ import numpy as np
 
 from tfemu.delegate.graph import Node, Value
 from tfemu.delegate.survey import Survey, survey
-from tfemu.parsers.calls import called_subgraphs, reachable
+from tfemu.parsers.calls import called_subgraphs, entries_of, reachable
 from tfemu.parsers.model import ABSENT, Array, Model, Shape
 from tfemu.parsers.shapes import with_shapes
 from tfemu.runtime.kernels.backend import evaluate
-from tfemu.runtime.plan import entries_of
 
 # Constants that decide shapes are tiny. Zeros stand in for larger ones, and take no memory while unread.
 _MOST_ELEMENTS_READ = 4096

@@ -1,9 +1,9 @@
 """The memory and work of a whole model. Its parts, each within the limits, could add up to far more."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 
-from tfemu.delegate.graph import Node, Value
+from tfemu.delegate.graph import Node
 from tfemu.delegate.layers.convolution import Contraction
 from tfemu.delegate.lowering.walk import describe
 from tfemu.delegate.work import STEP, work_of
@@ -33,6 +33,10 @@ class Ledger:
         Limit.ARENA_BYTES.check(total, f"with {subject}, the model")
         self._bytes[part], self._total_bytes = size, total
 
+    def book_operator(self, subgraph: int, operator: int, size: int) -> None:
+        """Book the memory of the stage that starts with this operator."""
+        self.book_memory((subgraph, operator), size, self._describe(subgraph, operator))
+
     def book_layers(self, subgraph: int, nodes: Sequence[Node]) -> None:
         """Book what these layers will take to run, and the room for their weights once packed."""
         works, weights = Counter[int](), Counter[int]()
@@ -54,13 +58,3 @@ class Ledger:
 
     def _describe(self, subgraph: int, operator: int) -> str:
         return describe(subgraph, operator, self._model.subgraphs[subgraph].operators[operator])
-
-
-def computed_bytes(values: Iterable[Value]) -> int:
-    """Return the size of the constants that are no view of the file: the folded, unpacked and sparse."""
-    constants = (value for value in values if value.constant is not None)
-    return sum(value.spec.nbytes for value in constants if not _is_stored(value))
-
-
-def _is_stored(value: Value) -> bool:
-    return bool(value.tensor and value.tensor.data and len(value.tensor.data) >= value.spec.nbytes)

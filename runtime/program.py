@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from itertools import groupby
 from typing import Any
@@ -31,7 +32,7 @@ def open_backends(settings: Settings, weights: WeightStore | None = None) -> lis
     backends: list[Backend] = []
     for name in settings.backends:
         if name == "numpy":
-            backends.append(NumpyBackend(settings.threads))
+            backends.append(NumpyBackend(settings.threads, partial(_link_nested, settings, weights)))
         elif find_spec("llvmlite"):
             from tfemu.runtime.jit.backend import JitBackend
 
@@ -128,3 +129,9 @@ class Program:
     def _link(self, schedules: Mapping[str, Sequence[Any]], order: Sequence[str]) -> list[Step]:
         steps = {name: iter(self._backends[name].link(mine, self.memory)) for name, mine in schedules.items()}
         return [next(steps[name]) for name in order]
+
+
+def _link_nested(
+    settings: Settings, weights: WeightStore | None, graph: Graph, inputs: Sequence[Array]
+) -> Program:
+    return Program(graph, settings, dict(zip(graph.inputs, inputs, strict=True)), weights)

@@ -13,7 +13,6 @@ import numpy as np
 from tfemu.delegate.targets import TargetLike, find_target
 from tfemu.delegate.targets.selection import Selector
 from tfemu.errors import MissingDependency
-from tfemu.parsers.constants import constant_array
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.model import Array, Model, Subgraph
 from tfemu.parsers.writer import write_model
@@ -72,8 +71,7 @@ class Emulator(Engine):
         session = self.session(model, number, model.subgraphs[number])
 
         def run(feeds: Mapping[int, Array], fetches: Sequence[int]) -> Tensors:
-            session.reset_variables()
-            session.resources.clear()
+            session.reset()
             return run_session(session, feeds, fetches)
 
         return run
@@ -175,12 +173,11 @@ def _emulator(model: Model, emulation: Emulation, base: Settings) -> Emulator:
 
 def run_session(session: Session, feeds: Mapping[int, Array], fetches: Sequence[int]) -> Tensors:
     main = session.model.subgraphs[0]
-    plan = session.plan(0, [feeds[index].shape for index in main.inputs])
-    held = plan.tensors
+    linked = session.link(0, [feeds[index].shape for index in main.inputs])
     for index, array in feeds.items():
-        held[index][...] = array
-    plan.run()
-    return {i: (held[i] if i in held else constant_array(main.tensors[i])).copy() for i in fetches}
+        linked.tensors[index][...] = array
+    linked.run(session)
+    return {index: linked.tensors[index].copy() for index in fetches}
 
 
 def has_state(model: Model) -> bool:

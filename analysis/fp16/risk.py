@@ -12,7 +12,7 @@ from tfemu.parsers.inputs import Sample
 from tfemu.parsers.inputs.ports import entry_subgraph
 from tfemu.parsers.inputs.values import real_values
 from tfemu.parsers.model import ABSENT, Array, Model
-from tfemu.runtime.plan import Plan
+from tfemu.runtime.linking import LinkedModule
 from tfemu.runtime.session import Session
 from tfemu.runtime.settings import Settings, Site
 from tfemu.runtime.targeting import settings_for
@@ -74,8 +74,8 @@ class _Study:
         expected = self._run(self._exact, inputs)
         self.runs.append((self._error(self._half, inputs, expected), inputs, expected))
         for number, index in self._sites:
-            exact, half = (session.latest_plan(number) for session in (self._exact, self._half))
-            if exact and index not in exact.folded_operators and index not in exact.survey.refusals:
+            exact, half = (session.latest(number) for session in (self._exact, self._half))
+            if exact and index not in exact.module.folded and index not in exact.module.refusals:
                 self._measure(number, index, exact, half.tensors if half else {})
 
     def suspects(self) -> list[Site]:
@@ -96,8 +96,7 @@ class _Study:
         return worst
 
     def _run(self, session: Session, inputs: Sequence[Array]) -> list[Array]:
-        session.reset_variables()
-        session.resources.clear()
+        session.reset()
         subgraph = self._model.subgraphs[self._entry]
         outputs = zip(session.call(self._entry, inputs), subgraph.outputs, strict=True)
         return [real_values(array, subgraph.tensors[index]) for array, index in outputs]
@@ -110,7 +109,7 @@ class _Study:
             return float("inf")
         return max(map(measures.relative_error, outputs, expected), default=0.0)
 
-    def _measure(self, number: int, index: int, exact: Plan, half: Mapping[int, Array]) -> None:
+    def _measure(self, number: int, index: int, exact: LinkedModule, half: Mapping[int, Array]) -> None:
         subgraph = self._model.subgraphs[number]
         operator = subgraph.operators[index]
 
@@ -119,8 +118,8 @@ class _Study:
             reals = ((i, real_values(x, subgraph.tensors[i])) for i, x in held if x is not None)
             return {i: x for i, x in reals if x.dtype.kind == "f"}
 
-        known = exact.survey.values
-        constants = floats({i: known[i].constant for i in operator.inputs if i in known})
+        known = (i for i in operator.inputs if i != ABSENT and exact.tensors.is_constant(i))
+        constants = floats({i: exact.tensors[i] for i in known})
         if (number, index) not in self._rows:
             weights = measures.count_weights(constants.values())
             self._rows[number, index] = OperatorRisk(number, index, operator.name, weights)

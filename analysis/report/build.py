@@ -128,7 +128,7 @@ def _target_report(
     }
     verdicts, steps, partitions = [], [], list[PartitionCost]()
     for number, (surveyed, placed) in enumerate(pairs):
-        wiring = wire(number, lowered[number], placed)
+        wiring = wire(model, number, lowered[number], placed)
         steps.append(wiring.steps)
         partitions += costs.partition_costs(number, surveyed, placed, macs[number], len(partitions))
         for index, operator in enumerate(placed.operators):

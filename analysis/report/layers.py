@@ -1,22 +1,30 @@
 """The layers that operators become, found without reading the weights."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from tfemu.analysis.report.result import Step
 from tfemu.analysis.text import tensor_type
-from tfemu.delegate.graph import Graph, Value
-from tfemu.delegate.passes.pipeline import rewrite
+from tfemu.delegate.compiler.compiling import assemble_module
+from tfemu.delegate.compiler.context import Context
+from tfemu.delegate.graph import Value
+from tfemu.delegate.layers.control import Load, Store
+from tfemu.delegate.layers.eager import Fallback
+from tfemu.delegate.module import CompileOptions, EagerStage, GraphStage, Stage
 from tfemu.delegate.placement import Placement, SubgraphPlacement
 from tfemu.delegate.survey import Survey
+from tfemu.parsers.calls import entries_of
 from tfemu.parsers.model import ABSENT, Model
 from tfemu.runtime.inference import survey_shapes
 from tfemu.runtime.kernels.backend import evaluate
-from tfemu.runtime.plan import entries_of
 
-# This pass would dissolve the ChannelShuffle that a reader looks for.
-_SKIPPED_PASSES = ("fold_shuffles",)
+# Each subgraph is reported apart, with the operators that a delegate would see. The last pass would
+# dissolve the ChannelShuffle that a reader looks for.
+_OPTIONS = CompileOptions(
+    disabled_passes=frozenset({"inline_calls", "variable_buffers", "bounded_sizes", "fold_shuffles"})
+)
 
 DEFERRED = "Deferred"
 ELIMINATED = "Eliminated"
@@ -40,91 +48,68 @@ class Wiring:
     subgraph: int
     steps: list[Step] = field(default_factory=list)
     layers: defaultdict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
-    makers: dict[Value, int] = field(default_factory=dict)
+    makers: dict[Hashable, int] = field(default_factory=dict)
+    """The step that makes each value, and each tensor by its index."""
 
     def add(
         self,
         label: str,
-        operators: Iterable[int],
+        operators: Sequence[int],
         partition: int | None,
-        inputs: Iterable[Value],
-        outputs: Sequence[Value],
+        inputs: Iterable[Hashable],
+        outputs: Mapping[Any, Value],
     ) -> None:
-        sources = tuple(dict.fromkeys(self.makers[value] for value in inputs if value in self.makers))
-        result = tensor_type(outputs[0].dtype.name, outputs[0].shape) if outputs else ""
+        sources = tuple(dict.fromkeys(self.makers[each] for each in inputs if each in self.makers))
+        first = next(iter(outputs.values()), None)
+        result = tensor_type(first.dtype.name, first.shape) if first else ""
         self.makers.update(dict.fromkeys(outputs, len(self.steps)))
-        self.steps.append(Step(label, result, self.subgraph, tuple(sorted(operators)), partition, sources))
-        for index in self.steps[-1].operators if partition is not None else ():
+        self.steps.append(Step(label, result, self.subgraph, tuple(operators), partition, sources))
+        for index in operators if partition is not None else ():
             self.layers[index].append(label)
 
+    def alias(self, pairs: Iterable[tuple[Hashable, Hashable]]) -> None:
+        """Let the first of each pair come from the step that makes the second."""
+        self.makers.update({new: self.makers[old] for new, old in pairs if old in self.makers})
 
-def wire(number: int, surveyed: Survey, placement: SubgraphPlacement) -> Wiring:
-    """Run the passes within each delegated partition, and join what comes out into one graph."""
+
+def wire(model: Model, number: int, surveyed: Survey, placement: SubgraphPlacement) -> Wiring:
+    """Compile the subgraph with the CPU's operators refused, and join its stages into one graph."""
     subgraph, wiring = surveyed.subgraph, Wiring(number)
+    on_cpu = {each.index: "it is on the CPU" for each in placement.operators if each.partition is None}
+    placed = replace(surveyed, refusals=on_cpu | surveyed.refusals)
+    shapes = {index: surveyed.values[index].shape for index in subgraph.inputs}
+    module = assemble_module(Context(model, _OPTIONS, evaluate), number, placed, shapes)
     for index in subgraph.inputs:
-        wiring.add(subgraph.tensors[index].name, (), None, (), [surveyed.values[index]])
-    segments = _segments(surveyed, placement)
-    leaving = _leaving(surveyed, segments)
-    for partition, operators in segments:
-        if partition is not None and _has_layers(surveyed, operators[0]):
-            _add_layers(wiring, surveyed.graph(operators, leaving), partition)
-            for index in operators:
-                if index not in wiring.layers:
-                    wiring.layers[index].append(
-                        "Constant" if surveyed.compositions[index].is_folded else ELIMINATED
-                    )
+        wiring.add(subgraph.tensors[index].name, (), None, (), {index: surveyed.values[index]})
+    wiring.layers.update({index: ["Constant"] for index in module.folded})
+    for stage in module.stages:
+        if isinstance(stage, GraphStage):
+            _add_layers(wiring, stage, placement)
         else:
-            _add_whole(wiring, surveyed, operators[0], partition)
+            for index in stage.operators:
+                _add_whole(wiring, surveyed, stage, index, placement.operators[index].partition)
     return wiring
 
 
-_Segment = tuple[int | None, list[int]]
-"""A partition's number, and either a run of its operators that have layers, or one that has none."""
+def _add_layers(wiring: Wiring, stage: GraphStage, placement: SubgraphPlacement) -> None:
+    wiring.alias(zip(stage.graph.inputs, stage.inputs, strict=False))
+    for node in stage.graph.nodes:
+        if not isinstance(node.layer, Load | Store):
+            partition = placement.operators[node.operators[0]].partition
+            outputs = {value: value for value in node.outputs}
+            wiring.add(node.layer.label, node.operators, partition, node.inputs, outputs)
+    wiring.alias(zip(stage.outputs, stage.graph.outputs, strict=False))
+    for index in stage.operators:
+        is_constant = stage.labels[wiring.subgraph, index] == ("Constant",)
+        wiring.layers.setdefault(index, ["Constant" if is_constant else ELIMINATED])
 
 
-def _has_layers(surveyed: Survey, index: int) -> bool:
-    return index in surveyed.compositions and not surveyed.compositions[index].eager
-
-
-def _segments(surveyed: Survey, placement: SubgraphPlacement) -> list[_Segment]:
-    segments: list[_Segment] = []
-    for part in placement.partitions:
-        is_open = False
-        for index in part.operators:
-            joins = part.kind and _has_layers(surveyed, index)
-            if not (joins and is_open):
-                segments.append((placement.operators[index].partition, []))
-            segments[-1][1].append(index)
-            is_open = joins
-    return segments
-
-
-def _leaving(surveyed: Survey, segments: Sequence[_Segment]) -> set[int]:
-    """Return the tensors that are read outside the segment that writes them."""
-    leaving = set(surveyed.subgraph.outputs)
-    for _, indices in segments:
-        operators = [surveyed.subgraph.operators[index] for index in indices]
-        written = {tensor for operator in operators for tensor in operator.outputs}
-        leaving.update(t for operator in operators for t in operator.inputs if t not in written)
-    return leaving
-
-
-def _add_layers(wiring: Wiring, graph: Graph, partition: int) -> None:
-    rewritten = rewrite(graph, evaluate, _SKIPPED_PASSES)
-    for node in rewritten.nodes:
-        wiring.add(node.layer.label, node.origins, partition, node.inputs, node.outputs)
-    for before, after in zip(graph.outputs, rewritten.outputs, strict=True):
-        if after in wiring.makers:
-            wiring.makers[before] = wiring.makers[after]
-
-
-def _add_whole(wiring: Wiring, surveyed: Survey, index: int, partition: int | None) -> None:
+def _add_whole(wiring: Wiring, surveyed: Survey, stage: Stage, index: int, partition: int | None) -> None:
     operator = surveyed.subgraph.operators[index]
-    inputs = [surveyed.values[i] for i in operator.inputs if i in surveyed.values]
-    outputs = [surveyed.values[i] for i in operator.outputs if i != ABSENT]
-    composition = surveyed.compositions.get(index)
-    if partition is None or index in surveyed.refusals or index in surveyed.errors:
-        wiring.add(operator.name, [index], partition, inputs, outputs)
+    outputs = {i: surveyed.values[i] for i in operator.outputs if i != ABSENT}
+    layer = stage.layer if isinstance(stage, EagerStage) else None
+    if isinstance(layer, Fallback) or index in surveyed.errors:
+        wiring.add(operator.name, [index], partition, operator.inputs, outputs)
         wiring.layers.pop(index, None)
     else:
-        wiring.add(composition.labels[0] if composition else DEFERRED, [index], partition, inputs, outputs)
+        wiring.add(layer.label if layer else DEFERRED, [index], partition, operator.inputs, outputs)

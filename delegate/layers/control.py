@@ -72,6 +72,10 @@ class Require(Layer):
 class ControlFlow(Layer):
     """The base of layers whose graphs may read and write the buffers among the layer's inputs."""
 
+    @property
+    def title(self) -> str:
+        return self.label.upper()
+
     @cached_property
     def has_effects(self) -> bool:
         return isinstance(self, While) or any(n.layer.has_effects for g in self.graphs for n in g.nodes)

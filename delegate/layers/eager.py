@@ -11,11 +11,26 @@ from tfemu.parsers.model import Array
 
 CustomFunction: TypeAlias = Callable[[list[Array | None], bytes], Sequence[ArrayLike] | Array]
 
+UNASSIGNED = "it reads a variable before anything is assigned to it"
+
+
+@dataclass(frozen=True)
+class Fallback(EagerLayer):
+    """Operators that LiteRT runs."""
+
+    reasons: tuple[str, ...]
+    is_late: bool = False
+    """Whether the lowering refused only when it saw the true shapes or contents."""
+
 
 @dataclass(frozen=True)
 class CallWhile(EagerLayer):
     condition: int
     body: int
+
+    @property
+    def label(self) -> str:
+        return "While"
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,10 @@ class CallIf(EagerLayer):
 
     then: int
     otherwise: int
+
+    @property
+    def label(self) -> str:
+        return "If"
 
 
 @dataclass(frozen=True)
@@ -40,8 +59,7 @@ class CallOnce(EagerLayer):
 class VarHandle(EagerLayer):
     """Every subgraph that names a variable gets the same handle."""
 
-    container: str
-    name: str
+    handle: int
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,9 @@
 """Layers that only move elements, in a pattern that the shapes fix. Axes are non-negative."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 
-from tfemu.delegate.graph import EagerLayer, Layer, Spec, require
+from tfemu.delegate.graph import Layer, Spec, require
 from tfemu.delegate.layers.elementwise import broadcast_shape, common_dtype
 from tfemu.parsers.model import Array, Shape
 
@@ -117,18 +116,3 @@ class ChannelShuffle(Movement):
         fits = 0 <= self.axis < x.rank and self.groups > 0 and x.shape[self.axis] % self.groups == 0
         require(fits, f"axis {self.axis} of {list(x.shape)} does not divide into {self.groups} groups")
         return x
-
-
-@dataclass(frozen=True)
-class DynamicSlice(EagerLayer):
-    """A part of the first input, which the integer vectors that follow it choose in each run."""
-
-    select: Callable[..., tuple[Slice, Shape]]
-    """From the input's shape and those vectors, the elements to take and the result's shape."""
-
-
-@dataclass(frozen=True)
-class DynamicConcat(EagerLayer):
-    """Join inputs of whatever shapes they have in each run."""
-
-    axis: int

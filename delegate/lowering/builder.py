@@ -44,6 +44,8 @@ class Builder:
     folder: Folder
     nodes: list[Node] = field(default_factory=list)
     updates: dict[Value, Value] = field(default_factory=dict)
+    origins: frozenset[int] = frozenset()
+    """Those of its layers, if its subgraph is inlined into another."""
 
     @property
     def operator(self) -> Operator:
@@ -63,7 +65,7 @@ class Builder:
 
     def add_multiple(self, layer: Layer, *inputs: Value) -> list[Value]:
         """Add a layer and return its outputs, which are constants if it folds."""
-        node = Node.of(layer, inputs, [self.index])
+        node = Node.of(layer, inputs, self.origins or [self.index])
         for output in node.outputs:
             Limit.RANK.check(output.rank, "the result")
             # NumPy cannot make even an empty array whose other axes are too large.

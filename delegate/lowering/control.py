@@ -20,6 +20,7 @@ from tfemu.delegate.layers.eager import (
 )
 from tfemu.delegate.lowering.builder import Builder
 from tfemu.delegate.lowering.registry import lowers
+from tfemu.delegate.variables import resource_variables
 from tfemu.parsers import options
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.model import DTYPES, Tensor
@@ -65,7 +66,7 @@ def lower_call_once(graph: Builder) -> EagerLayer:
 def lower_var_handle(graph: Builder) -> EagerLayer:
     chosen = graph.options(options.VarHandleOptions)
     require(graph.output.dtype == np.int32, f"its output must be a resource, not {graph.output.type_name}")
-    return VarHandle(chosen.container, chosen.shared_name)
+    return VarHandle(resource_variables(graph.model).handles[chosen.container, chosen.shared_name])
 
 
 @lowers("READ_VARIABLE")

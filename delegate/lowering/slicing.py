@@ -26,19 +26,13 @@ def slice_axis(graph: Builder, x: Value, axis: int, taken: range) -> Value:
 def lower_slice(graph: Builder, x: Value, begin: Value, size: Value) -> Value:
     fits = begin.shape == size.shape == (x.rank,)
     require(fits, f"its begin {list(begin.shape)} and size {list(size.shape)} do not fit rank {x.rank}")
-    taken, _ = select_box(x.shape, graph.constant_ints(begin), graph.constant_ints(size))
-    return graph.add(taken, x)
-
-
-def select_box(shape: Shape, starts: Sequence[int], counts: Sequence[int]) -> tuple[Slice, Shape]:
-    """Return what a SLICE takes, and its result's shape. A count of -1 takes the rest."""
-    ranges = []
-    for start, count, size in zip(starts, counts, shape, strict=True):
-        stop = size if count == -1 else start + count
-        if not 0 <= start <= stop <= size:
-            raise ModelError(f"begin {list(starts)} and size {list(counts)} reach outside {list(shape)}")
+    starts, counts, ranges = graph.constant_ints(begin), graph.constant_ints(size), []
+    for start, count, whole in zip(starts, counts, x.shape, strict=True):
+        stop = whole if count == -1 else start + count
+        if not 0 <= start <= stop <= whole:
+            raise ModelError(f"begin {list(starts)} and size {list(counts)} reach outside {list(x.shape)}")
         ranges.append(range(start, stop))
-    return Slice(tuple(ranges)), tuple(map(len, ranges))
+    return graph.add(Slice(tuple(ranges)), x)
 
 
 @lowers("STRIDED_SLICE")
@@ -50,35 +44,37 @@ def lower_strided_slice(graph: Builder, x: Value, begin: Value, end: Value, stri
         f"its begin, end and strides must be equal vectors, not {begin.spec}, {end.spec}, {strides.spec}",
     )
     bounds = (graph.axis_ints(operand, "slice") for operand in (begin, end, strides))
-    taken, shape = select_strided(options, x.shape, *bounds)
+    taken, shape = _select_strided(options, x.shape, *bounds)
     return graph.reshape(graph.add(taken, x), shape)
 
 
-def select_strided(options: StridedSliceOptions, sizes: Shape, *bounds: Sequence[int]) -> tuple[Slice, Shape]:
+def _select_strided(
+    options: StridedSliceOptions, sizes: Shape, *bounds: Sequence[int]
+) -> tuple[Slice, Shape]:
     """Return what a STRIDED_SLICE takes for its begin, end and strides, and its result's shape."""
     entries = list(zip(*bounds, strict=True))
     ranges: list[range] = []
     shape = []
-    for entry in _entries_by_axis(options, len(entries), len(sizes)):
-        if entry is not None and _is_set(options.new_axis_mask, entry):
+    for entry in entries_by_axis(options, len(entries), len(sizes)):
+        if entry is not None and is_set(options.new_axis_mask, entry):
             shape.append(1)
             continue
         size = sizes[len(ranges)]
-        ranges.append(range(size) if entry is None else _entry_range(options, entry, size, *entries[entry]))
-        if entry is None or not _is_set(options.shrink_axis_mask, entry):
+        ranges.append(range(size) if entry is None else entry_range(options, entry, size, *entries[entry]))
+        if entry is None or not is_set(options.shrink_axis_mask, entry):
             shape.append(len(ranges[-1]))
     return Slice(tuple(ranges)), tuple(shape)
 
 
-def _is_set(mask: int, entry: int) -> bool:
+def is_set(mask: int, entry: int) -> bool:
     return entry < 32 and bool(mask >> entry & 1)
 
 
-def _entries_by_axis(options: StridedSliceOptions, count: int, rank: int) -> Iterator[int | None]:
+def entries_by_axis(options: StridedSliceOptions, count: int, rank: int) -> Iterator[int | None]:
     """Yield the entry of the index vectors for each old or new axis, or None for one taken whole."""
-    ellipses = [entry for entry in range(count) if _is_set(options.ellipsis_mask, entry)]
+    ellipses = [entry for entry in range(count) if is_set(options.ellipsis_mask, entry)]
     require(len(ellipses) <= 1, f"it has {len(ellipses)} ellipses, but may have only one")
-    indexed = sum(not _is_set(options.ellipsis_mask | options.new_axis_mask, entry) for entry in range(count))
+    indexed = sum(not is_set(options.ellipsis_mask | options.new_axis_mask, entry) for entry in range(count))
     require(indexed <= rank, f"it indexes {indexed} axes, but its input has {rank}")
     gap = ellipses[0] if ellipses else count
     yield from range(gap)
@@ -86,18 +82,18 @@ def _entries_by_axis(options: StridedSliceOptions, count: int, rank: int) -> Ite
     yield from range(gap + 1, count)
 
 
-def _entry_range(
+def entry_range(
     options: StridedSliceOptions, entry: int, size: int, begin: int, end: int, step: int
 ) -> range:
     require(step != 0, "a stride must not be zero")
-    start, _, _ = slice(None if _is_set(options.begin_mask, entry) else begin, None, step).indices(size)
-    if _is_set(options.shrink_axis_mask, entry):
+    start, _, _ = slice(None if is_set(options.begin_mask, entry) else begin, None, step).indices(size)
+    if is_set(options.shrink_axis_mask, entry):
         require(
-            begin < size or _is_set(options.begin_mask, entry), f"index {begin} is outside an axis of {size}"
+            begin < size or is_set(options.begin_mask, entry), f"index {begin} is outside an axis of {size}"
         )
         return range(max(start, 0), max(start, 0) + 1)
     end += start if options.offset else 0
-    _, stop, _ = slice(None, None if _is_set(options.end_mask, entry) else end, step).indices(size)
+    _, stop, _ = slice(None, None if is_set(options.end_mask, entry) else end, step).indices(size)
     return range(start, stop, step)
 
 

@@ -1,6 +1,6 @@
 """Lowers a subgraph's operators one by one, inferring shapes and folding constants on the way."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +11,7 @@ from tfemu.delegate.layers.movement import Reshape
 from tfemu.delegate.lowering.builder import Builder
 from tfemu.delegate.lowering.folding import Evaluate, Folder
 from tfemu.delegate.lowering.half import lower_in_precision
-from tfemu.delegate.lowering.registry import find_lowering
+from tfemu.delegate.lowering.registry import Lowered, find_lowering
 from tfemu.errors import ModelError, RunError, Unsupported
 from tfemu.limits import within_memory
 from tfemu.parsers.enums import TensorType
@@ -63,7 +63,7 @@ class Walk:
     """Holds the value that each tensor has so far."""
 
     def __init__(self, model: Model, subgraph: int, evaluate: Evaluate | None) -> None:
-        self._model, self._number = model, subgraph
+        self._model, self.number = model, subgraph
         self.subgraph = model.subgraphs[subgraph]
         self._folder = Folder(self.subgraph, evaluate)
         self.values: dict[int, Value] = {}
@@ -90,7 +90,7 @@ class Walk:
             with np.errstate(all="ignore"), within_memory("it"):
                 composition = self._compose(index, arithmetic)
         except (ModelError, RunError) as error:
-            where = describe(self._number, index, self.subgraph.operators[index])
+            where = describe(self.number, index, self.subgraph.operators[index])
             raise type(error)(f"{where}: {error}") from error
         self.values.update({**composition.outputs, **composition.updates})
         return composition
@@ -110,7 +110,7 @@ class Walk:
         declared = [tensors[i] for i in operator.outputs]
         arithmetic = arithmetic.for_operator(self.subgraph, index)
         builder = Builder(self._model, self.subgraph, index, declared, arithmetic, self._folder)
-        lowered = lower_in_precision(builder, arithmetic.lowering or lowering.function, operands)
+        lowered = self._apply(builder, arithmetic.lowering or lowering.function, operands)
         if isinstance(lowered, EagerLayer):
             stored = {
                 i: Value(Spec(tensors[i].shape, tensors[i].dtype), tensor=tensors[i])
@@ -128,6 +128,11 @@ class Walk:
             if value in builder.updates
         }
         return Composition(index, tuple(builder.nodes), inputs, outputs, updates)
+
+    def _apply(
+        self, builder: Builder, function: Callable[..., Lowered], operands: Sequence[Value | None]
+    ) -> Lowered:
+        return lower_in_precision(builder, function, operands)
 
     def _name(self, builder: Builder, index: int, value: Value) -> Value:
         """Return a value that stands for this tensor alone, since it carries the tensor's scale."""

@@ -189,7 +189,7 @@ class _Rebuilder:
 
     def build(self) -> Graph:
         for node in self._layouts.nodes:
-            order = self._layouts.stored.get(node.outputs[0])
+            order = self._layouts.stored.get(node.outputs[0]) if node.outputs else None
             if order is None or order == _natural(node.output):
                 self._nodes.append(replace(node, inputs=tuple(map(self._fetch, node.inputs))))
             else:

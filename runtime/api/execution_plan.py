@@ -1,17 +1,21 @@
 """Which engine runs each operator, as `Interpreter.execution_plan` reports it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tfemu.delegate.arithmetic import ON_LITERT, Arithmetic
+from tfemu.delegate.graph import Node, Site
+from tfemu.delegate.layers.control import ControlFlow
 from tfemu.errors import Error
 from tfemu.parsers.calls import called_subgraphs
-from tfemu.runtime.fallback.stage import FallbackStage
-from tfemu.runtime.plan import Plan
-from tfemu.runtime.segments import CompiledSegment, EagerSegment, LateFallback
+from tfemu.runtime.backend import Backend
+from tfemu.runtime.fallback.stage import LinkedFallback
+from tfemu.runtime.linking import LinkedModule
+from tfemu.runtime.program import open_backends
 from tfemu.runtime.session import Session
+from tfemu.runtime.stages import LinkedEager, LinkedGraph
 
 
 class _Use(NamedTuple):
@@ -22,28 +26,30 @@ class _Use(NamedTuple):
 
 def execution_plan(session: Session, entries: Sequence[int]) -> list[dict[str, Any]]:
     """Return a row for each operator that running these subgraphs can reach."""
-    subgraphs = session.model.subgraphs
-    uses = {number: _uses_in(session, number) for number in entries}
-    pending = list(uses)
-    while pending:
-        number = pending.pop()
+    subgraphs, reached = session.model.subgraphs, list(entries)
+    # An operator whose shapes only a run can tell is not linked yet. It is likely to start on numpy.
+    likely = _Use("numpy" if "numpy" in session.settings.backends else "jit")
+    uses: dict[Site, _Use] = {}
+    for number in reached:  # The list grows as callees are found.
+        if number in entries or (number, 0) not in uses:
+            with suppress(Error):
+                uses |= _uses_in(session, session.latest(number) or session.link(number))
         for index, operator in enumerate(subgraphs[number].operators):
-            for callee in set(called_subgraphs(operator)) - uses.keys():
-                caller = uses[number][index]
-                inherited = [caller] * len(subgraphs[callee].operators)
-                uses[callee] = inherited if caller.engine == "litert" else _uses_in(session, callee)
-                pending.append(callee)
+            caller = uses.setdefault((number, index), likely)
+            for callee in sorted(set(called_subgraphs(operator)).difference(reached)):
+                reached.append(callee)
+                if caller.engine == "litert":
+                    uses |= {(callee, i): caller for i in range(len(subgraphs[callee].operators))}
     return [
         {
             "subgraph": number,
             "index": index,
-            "op": operator.name,
+            "op": subgraphs[number].operators[index].name,
             **use._asdict(),
             "layers": list(use.layers),
             "arithmetic": _arithmetic(session, number, index, use).to_dict(),
         }
-        for number in sorted(uses)
-        for index, (operator, use) in enumerate(zip(subgraphs[number].operators, uses[number], strict=True))
+        for (number, index), use in sorted(uses.items())
     ]
 
 
@@ -55,44 +61,36 @@ def _arithmetic(session: Session, number: int, index: int, use: _Use) -> Arithme
     )
 
 
-def _uses_in(session: Session, number: int) -> list[_Use]:
-    # An operator whose shapes only a run can tell is not bound yet. It is likely to go uncompiled.
-    likely = "numpy" if "numpy" in session.settings.backends else "jit"
-    uses = [_Use(likely)] * len(session.model.subgraphs[number].operators)
-    with suppress(Error):
-        for index, use in _bound(session.latest_plan(number) or session.plan(number)):
-            uses[index] = use
+def _uses_in(session: Session, linked: LinkedModule) -> dict[Site, _Use]:
+    number = linked.module.subgraph
+    uses = {(number, index): _Use("folded", labels) for index, labels in linked.module.folded.items()}
+    for part in linked.stages:
+        match part:
+            case LinkedGraph():
+                uses |= _in_graph(session, number, part)
+            case LinkedEager():
+                uses[number, part.stage.operators[0]] = _Use("numpy", [part.stage.layer.label])
+            case LinkedFallback():
+                for piece in part.pieces:
+                    where = f"it runs on LiteRT's {piece.kernels.label} kernels"
+                    for index in piece.operators:
+                        uses[number, index] = _Use("litert", reason=f"{part.reasons[index]}; {where}")
     return uses
 
 
-def _bound(plan: Plan) -> Iterator[tuple[int, _Use]]:
-    for index in plan.folded_operators:
-        yield index, _Use("folded", plan.survey.compositions[index].labels)
-    for stage in plan.stages:
-        if isinstance(stage, FallbackStage):
-            yield from _on_litert(stage, plan.survey.refusals)
-            continue
-        for segment in stage.segments:
-            match segment:
-                case CompiledSegment():
-                    yield from _compiled(segment)
-                case EagerSegment():
-                    yield segment.operators[0], _Use("numpy", [segment.layer.label])
-                case LateFallback():
-                    yield from _on_litert(segment, dict.fromkeys(segment.operators, segment.reason))
+def _in_graph(session: Session, number: int, part: LinkedGraph) -> dict[Site, _Use]:
+    # The rows tell what runs the stage for good, so it waits no longer for its code.
+    part.compile_now(session)
+    engines = defaultdict(set)
+    for node, backend in _choices(part.program.graph.nodes, open_backends(session.settings)):
+        for site in (*((number, index) for index in node.operators), *node.inlined):
+            engines[site].add(backend.name)
+    labelled = part.stage.labels.items()
+    return {site: _Use("+".join(sorted(engines[site])) or "folded", labels) for site, labels in labelled}
 
 
-def _on_litert(stage: FallbackStage, reasons: dict[int, str]) -> Iterator[tuple[int, _Use]]:
-    for piece in stage.pieces:
-        for index in piece.operators:
-            where = f"it runs on LiteRT's {piece.kernels.label} kernels"
-            yield index, _Use("litert", reason=f"{reasons[index]}; {where}")
-
-
-def _compiled(segment: CompiledSegment) -> Iterator[tuple[int, _Use]]:
-    backends = defaultdict(set)
-    for node, backend in segment.program.backend_of.items():
-        for index in node.origins:
-            backends[index].add(backend.name)
-    for index, labels in segment.labels.items():
-        yield index, _Use("+".join(sorted(backends[index])) or "folded", labels)
+def _choices(nodes: Iterable[Node], backends: Sequence[Backend]) -> Iterator[tuple[Node, Backend]]:
+    for node in nodes:
+        yield node, next(backend for backend in backends if backend.accepts(node))
+        for graph in node.layer.graphs if isinstance(node.layer, ControlFlow) else ():
+            yield from _choices(graph.nodes, backends)

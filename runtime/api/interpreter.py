@@ -14,13 +14,13 @@ from tfemu.delegate.targets import TargetLike
 from tfemu.delegate.targets.selection import Selector
 from tfemu.errors import InputError, RunError
 from tfemu.limits import out_of_memory, within_memory
+from tfemu.parsers.calls import entries_of
 from tfemu.parsers.model import Array, Model
 from tfemu.parsers.reader import read_model
 from tfemu.parsers.validate import scale_warnings
 from tfemu.runtime.api.details import operator_details, signature_details, tensor_details
 from tfemu.runtime.api.execution_plan import execution_plan
 from tfemu.runtime.api.runner import Runner
-from tfemu.runtime.plan import entries_of
 from tfemu.runtime.program import check_backends
 from tfemu.runtime.session import Session
 from tfemu.runtime.settings import Settings

@@ -20,7 +20,7 @@ from tfemu.parsers.model import ABSENT, Array, Model, Operator, Subgraph
 from tfemu.parsers.reader import ModelSource, read_model
 from tfemu.runtime.api import c_api
 from tfemu.runtime.fallback.blockers import must_stay
-from tfemu.runtime.plan import Plan
+from tfemu.runtime.linking import LinkedModule
 from tfemu.runtime.session import Session
 from tfemu.runtime.settings import Settings
 from tfemu.runtime.targeting import settings_for
@@ -47,7 +47,7 @@ class Plugin:
         session = Session(model, settings)
         self._accepted = [
             {index for index, operator in enumerate(graph.operators) if _can_cross(graph, operator)}
-            - session.refusals(number).keys()
+            - session.fallbacks.refusals(number).keys()
             for number, graph in enumerate(model.subgraphs)
         ]
 
@@ -162,24 +162,24 @@ class _Kernel:
         for theirs, ours in self._variables.items():
             if context.shape(theirs) != self._session.model.subgraphs[0].tensors[ours].shape:
                 self._session.resize_variable(0, ours, context.shape(theirs))
-        plan = self._plan(context)
-        plan.rehearse()
+        linked = self._link(context)
+        linked.prepare(self._session)
         for theirs, ours in self._outputs.items():
-            if plan.has_static_shapes:
-                context.resize(theirs, plan.shape(ours))
+            if linked.has_static_shapes:
+                context.resize(theirs, linked.shape(ours))
             else:
                 context.make_dynamic(theirs)
 
     def invoke(self, context: c_api.Context) -> None:
-        plan = self._plan(context)
-        tensors = plan.tensors
+        linked = self._link(context)
+        tensors = linked.tensors
         for theirs, ours in (*self._inputs.items(), *self._variables.items()):
             tensors[ours][...] = context.view(theirs, tensors[ours])
-        plan.run()
+        linked.run(self._session)
         for theirs, ours in (*self._outputs.items(), *self._variables.items()):
             if context.tensors[theirs].allocation_type == c_api.DYNAMIC:
                 context.resize(theirs, tensors[ours].shape)
             context.view(theirs, tensors[ours])[...] = tensors[ours]
 
-    def _plan(self, context: c_api.Context) -> Plan:
-        return self._session.plan(0, [context.shape(index) for index in self._inputs])
+    def _link(self, context: c_api.Context) -> LinkedModule:
+        return self._session.link(0, [context.shape(index) for index in self._inputs])

@@ -3,16 +3,17 @@
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tfemu.errors import InputError, RunError
 from tfemu.limits import Limit, within_memory
+from tfemu.parsers.calls import entries_of, loop_results, results_of
 from tfemu.parsers.constants import constant_array, stored_count
-from tfemu.parsers.model import Array, Shape, Subgraph, Tensor
-from tfemu.runtime.plan import Plan, entries_of, results_of
-from tfemu.runtime.scope import Tensors
+from tfemu.parsers.model import ABSENT, Array, Shape, Subgraph, Tensor
+from tfemu.runtime.linking import LinkedModule
 from tfemu.runtime.session import Session
 from tfemu.runtime.strings import as_strings
 
@@ -30,28 +31,36 @@ class Runner:
         return self._session.model.subgraphs[self._number]
 
     @property
-    def _current(self) -> Plan | None:
-        """A subgraph that only operators call shows its last call."""
-        return self._plan if self._is_entry else self._session.latest_plan(self._number)
+    def _current(self) -> LinkedModule | None:
+        """A subgraph that only operators call shows its last call, unless it has been inlined."""
+        return self._linked if self._is_entry else self._session.latest(self._number)
 
     def _release(self) -> None:
-        self._plan: Plan | None = None
+        self._linked: LinkedModule | None = None
         self.run: Callable[[], object] = _refuse_to_run
-        self._numeric_inputs: Tensors = {}
-        self._tensors: Tensors = {}
+        self._numeric_inputs: dict[int, Array] = {}
+        self._tensors: dict[int, Array] = {}
 
-    @within_memory()
     def allocate(self) -> None:
         """As in TFLite, this does nothing unless a shape has changed, and then it resets the variables."""
-        if self._plan:
+        if self._linked:
             return
-        plan = self._session.plan(self._number, [self._shapes[i] for i in self.subgraph.inputs])
-        plan.rehearse()
-        self._session.reset_variables(self._number)
-        self._plan, self.run, self._tensors = plan, plan.run, plan.tensors
+        session, shapes = self._session, [self._shapes[i] for i in self.subgraph.inputs]
+        with within_memory():
+            linked = session.link(self._number, shapes, may_wait=self._may_be_passing())
+            linked.prepare(session)
+        session.reset_variables(self._number)
+        self._linked, self.run, self._tensors = linked, partial(linked.run, session), linked.tensors
         self._numeric_inputs = {
-            i: plan.tensors[i] for i in self._shapes if not plan.tensors[i].dtype.hasobject
+            i: linked.tensors[i] for i in self._shapes if not linked.tensors[i].dtype.hasobject
         }
+
+    def _may_be_passing(self) -> bool:
+        """Tell whether the shapes may never come again: they are not the first, or a length is open."""
+        tensors = self.subgraph.tensors
+        resized = [tensors[i] for i, shape in self._shapes.items() if shape != tensors[i].shape]
+        is_first = self._session.latest(self._number) is None
+        return any(not is_first or -1 in (tensor.shape_signature or ())[1:] for tensor in resized)
 
     def resize(self, index: int, shape: Shape, strict: bool = False) -> None:
         if not 0 <= index < len(self.subgraph.tensors):
@@ -73,8 +82,8 @@ class Runner:
         self._release()
 
     def shape(self, index: int) -> Shape:
-        if plan := self._current:
-            return plan.shape(index)
+        if linked := self._current:
+            return linked.shape(index)
         return self._shapes.get(index, self.subgraph.tensors[index].shape)
 
     def set(self, index: int, value: Any) -> None:
@@ -103,18 +112,28 @@ class Runner:
             # LiteRT gives the values that a sparse tensor stores, without its zeros.
             stored = replace(tensor, shape=(stored_count(tensor),), sparsity=None)
             return constant_array(stored if tensor.sparsity else tensor)
-        plan = self._current
-        if not plan:
+        linked = self._current
+        if not linked and (result := self._loop_result(index)) is not None:
+            return result
+        if not linked and (self._is_entry or self._session.settings.preserve_all_tensors):
             raise InputError(f"{self._name(index)} has no memory yet; call allocate_tensors() first")
         lasts = index in self._results or index in self._shapes or tensor.is_variable
-        if not (lasts or self._session.settings.preserve_all_tensors):
+        if not (linked and (lasts or self._session.settings.preserve_all_tensors)):
             raise InputError(
                 f"{self._name(index)} is an intermediate, which is fused away or overwritten; "
                 "pass experimental_preserve_all_tensors=True to keep it"
             )
-        if index in plan.tensors:
-            return plan.tensors[index]
+        if index in linked.tensors or index in linked.module.constants:
+            return linked.tensors[index]
         return np.full(self.shape(index), b"" if tensor.dtype.hasobject else 0, tensor.dtype)
+
+    def _loop_result(self, index: int) -> Array | None:
+        """The body of a loop that runs natively has no tensors of its own, but its last results are kept."""
+        for entry in entries_of(self._session.model):
+            result = loop_results(self._session.model, entry).get((self._number, index), ABSENT)
+            if (caller := self._session.latest(entry)) and result in caller.tensors:
+                return caller.tensors[result]
+        return None
 
     def _check_and_set(self, index: int, value: Any) -> None:
         tensor = self._tensor(index)

@@ -5,7 +5,7 @@ lowering finds invalid. It also aborts on some valid ones, so each piece first r
 A piece that we cannot check, or whose data could crash it, always runs in one.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -13,19 +13,22 @@ from itertools import groupby
 from typing import TypeVar
 
 from tfemu.delegate.arithmetic import REFERENCE
+from tfemu.delegate.layers.eager import Fallback
 from tfemu.delegate.lowering.builder import NeedsValue
 from tfemu.delegate.lowering.registry import lowerings
-from tfemu.delegate.lowering.walk import Walk
+from tfemu.delegate.lowering.walk import Walk, describe
+from tfemu.delegate.module import EagerStage, Module
 from tfemu.errors import LimitError, MissingDependency, ModelError, RunError, Unsupported
 from tfemu.parsers.constants import constant_bytes
 from tfemu.parsers.extract import Extract, extract
-from tfemu.parsers.model import ABSENT, Shape
+from tfemu.parsers.model import ABSENT, Model, Shape
 from tfemu.parsers.writer import write_model
+from tfemu.runtime.fallback.admission import Fallbacks, kernel_order
+from tfemu.runtime.fallback.blockers import HANDLE_TYPES
 from tfemu.runtime.fallback.foreign import Foreign, Job, Rejected
 from tfemu.runtime.fallback.litert import Kernels
 from tfemu.runtime.kernels.backend import evaluate
-from tfemu.runtime.scope import Rehearsal, Scope, Tensors
-from tfemu.runtime.settings import Site
+from tfemu.runtime.stages import LinkedStage, Tensors
 
 Result = TypeVar("Result")
 
@@ -37,33 +40,39 @@ class Piece:
 
     def __init__(
         self,
-        scope: Scope,
+        fallbacks: Fallbacks,
+        module: Module,
         operators: Sequence[int],
         candidates: list[Foreign],
-        subgraph: int,
         feeds: Mapping[int, int],
         fetches: Mapping[int, int],
-        site: Site | None = None,
+        is_whole_model: bool = False,
     ) -> None:
-        """Pieces with no `site` of their own share the whole model, and its state."""
-        self.operators, self._scope, self._candidates, self._site = operators, scope, candidates, site
-        self._subgraph, self._feeds, self._fetches = subgraph, feeds, fetches
+        """Pieces of the whole model share its state."""
+        self.operators, self._fallbacks, self._module, self._candidates = (
+            operators,
+            fallbacks,
+            module,
+            candidates,
+        )
+        self._graph, self._feeds, self._fetches = fallbacks.model.subgraphs[module.subgraph], feeds, fetches
+        self._site = None if is_whole_model else (module.subgraph, operators[0])
         self._validated: dict[tuple[Shape, ...], dict[int, Shape] | None] = {}
 
     @property
     def kernels(self) -> Kernels:
         return self._candidates[0].kernels
 
-    def rehearse(self, rehearsal: Rehearsal) -> None:
-        job = self._job(rehearsal.tensors)
-        inferred = self._validate(job, rehearsal.tensors)
+    def prepare(self, stand_ins: Tensors) -> bool:
+        """Add stand-ins for the results, and tell whether their shapes are sure."""
+        job = self._job(stand_ins)
+        inferred = self._validate(job, stand_ins)
         shapes = self._first_to_take(lambda foreign: self._call(foreign, Foreign.prepare, job))
-        rehearsal.expect(zip(self._fetches, shapes, strict=True))
-        if inferred is None:
-            rehearsal.certain = False
-        else:
+        stand_ins.expect(zip(self._fetches, shapes, strict=True))
+        if inferred:
             # LiteRT folds less than we do, and until it runs gives the stored shape for what it has not.
-            rehearsal.expect((i, inferred[i]) for i in self._fetches if i in inferred)
+            stand_ins.expect((i, inferred[i]) for i in self._fetches if i in inferred)
+        return inferred is not None
 
     def run(self, tensors: Tensors) -> None:
         job = self._job(tensors)
@@ -72,9 +81,10 @@ class Piece:
         results = dict(zip(self._fetches, arrays, strict=True))
         # These kernels work, so a later failure is the data's and no reason to try laxer ones.
         del self._candidates[1:]
-        self._scope.book_memory(self.operators[0], sum(result.nbytes for result in results.values()))
+        size = sum(result.nbytes for result in results.values())
+        self._fallbacks.ledger.book_operator(self._module.subgraph, self.operators[0], size)
         for index, result in results.items():
-            if index in self._scope.fixed:
+            if self._graph.tensors[index].is_variable:
                 tensors[index][...] = result.reshape(tensors[index].shape)
             else:
                 tensors[index] = result
@@ -84,12 +94,12 @@ class Piece:
         if self._validated[job.shapes] is not None and not self._computes_with_indices:
             foreign.prove(job, invoke=method is Foreign.run)
             return method(foreign, job)
-        return foreign.call_in(self._scope.host.worker, self._site, method, job)
+        return foreign.call_in(self._fallbacks.worker, self._site, method, job)
 
     @cached_property
     def _computes_with_indices(self) -> bool:
         """Wide integers are indices, sizes and divisors, which LiteRT does not always check."""
-        graph = self._scope.subgraph
+        graph = self._graph
         read = (
             graph.tensors[i] for index in self.operators for i in graph.operators[index].inputs if i != ABSENT
         )
@@ -97,7 +107,7 @@ class Piece:
 
     def _job(self, tensors: Tensors) -> Job:
         feeds = {theirs: tensors[ours] for ours, theirs in self._feeds.items()}
-        return Job(self._subgraph, feeds, list(self._fetches.values()))
+        return Job(0 if self._site else self._module.subgraph, feeds, list(self._fetches.values()))
 
     def _first_to_take(self, attempt: Callable[[Foreign], Result]) -> Result:
         failures = []
@@ -115,106 +125,115 @@ class Piece:
 
     @cached_property
     def _description(self) -> str:
-        names = ", ".join(map(self._scope.describe, self.operators[:_OPERATORS_NAMED]))
+        number, named = self._module.subgraph, self.operators[:_OPERATORS_NAMED]
+        names = ", ".join(describe(number, index, self._graph.operators[index]) for index in named)
         others = len(self.operators) - _OPERATORS_NAMED
         return f"{names} and {others} more" if others > 0 else names
 
     def _validate(self, job: Job, tensors: Tensors) -> dict[int, Shape] | None:
         """Raise if a lowering finds an operator invalid. Return the shapes, if all are surely static."""
         if job.shapes not in self._validated:
-            known = {index: tensors[index] for index in self._feeds}
-            self._validated[job.shapes] = _lower_all(self._scope, self.operators, known)
+            self._validated[job.shapes] = self._lower_all(tensors)
         return self._validated[job.shapes]
 
-
-def _lower_all(scope: Scope, operators: Sequence[int], tensors: Tensors) -> dict[int, Shape] | None:
-    walk, guessed = Walk(scope.model, scope.number, scope.evaluate), set[int]()
-    for index in operators:
-        operator, composition = scope.subgraph.operators[index], None
-        scope.declare_inputs(walk, index, tensors)
-        guessing = not guessed.isdisjoint(operator.inputs)
-        try:
-            composition = walk.lower(index, REFERENCE)
-        except (Unsupported, NeedsValue):
-            pass
-        except (ModelError, RunError):
-            if not guessing:
-                raise
-        if composition and not guessing:
-            scope.host.ledger.book_layers(scope.number, composition.nodes)
-        if guessing or composition is None or composition.eager:
-            guessed.update(operator.outputs)
-    return None if guessed else {index: value.shape for index, value in walk.values.items()}
-
-
-def kernel_order(optimized: bool) -> list[Kernels]:
-    """Return the kernel sets in the order in which an operator is offered to them."""
-    first_two = [Kernels.REFERENCE, Kernels.OPTIMIZED]
-    return [*(reversed(first_two) if optimized else first_two), Kernels.XNNPACK]
+    def _lower_all(self, tensors: Tensors) -> dict[int, Shape] | None:
+        number, constants, guessed = self._module.subgraph, self._module.constants, set[int]()
+        walk = Walk(self._fallbacks.model, number, evaluate)
+        for index in self._feeds:
+            walk.values[index] = constants.get(index) or walk.declare(index, tensors[index].shape)
+        for index in self.operators:
+            operator, composition = self._graph.operators[index], None
+            guessing = not guessed.isdisjoint(operator.inputs)
+            try:
+                composition = walk.lower(index, REFERENCE)
+            except (Unsupported, NeedsValue):
+                pass
+            except (ModelError, RunError):
+                if not guessing:
+                    raise
+            if composition and not guessing:
+                self._fallbacks.ledger.book_layers(number, composition.nodes)
+            if guessing or composition is None or composition.eager:
+                guessed.update(operator.outputs)
+        return None if guessed else {index: value.shape for index, value in walk.values.items()}
 
 
-class FallbackStage:
-    """A partition of LiteRT's, as pieces that it runs in turn."""
+class LinkedFallback(LinkedStage):
+    """A Fallback layer, as pieces that LiteRT runs in turn."""
 
-    def __init__(self, scope: Scope, operators: Sequence[int], pieces: Iterable[Piece] = ()) -> None:
-        self.operators, self._scope = operators, scope
-        self._divisible = not pieces
-        self.pieces = list(pieces) or [self._piece(list(run)) for _, run in groupby(operators, self._kind)]
+    stage: EagerStage
 
-    @property
-    def kernels(self) -> Kernels:
-        return self.pieces[0].kernels
+    def __init__(self, fallbacks: Fallbacks, module: Module, stage: EagerStage) -> None:
+        assert isinstance(stage.layer, Fallback)
+        self.stage, self._fallbacks, self._module = stage, fallbacks, module
+        self.reasons = dict(zip(stage.operators, stage.layer.reasons, strict=True))
+        self._graph = fallbacks.model.subgraphs[module.subgraph]
+        if stage.layer.is_late:
+            fallbacks.admit_late((module.subgraph, stage.operators[0]), stage.layer.reasons[0])
+        if candidates := fallbacks.whole_model():
+            self.pieces, self._divisible = [self._whole_subgraph(candidates)], False
+        else:
+            runs = groupby(stage.operators, self._kind)
+            self.pieces, self._divisible = [self._piece(list(run)) for _, run in runs], True
 
-    def rehearse(self, rehearsal: Rehearsal) -> None:
-        self._each_piece(lambda piece: piece.rehearse(rehearsal))
+    def prepare(self, session: object, stand_ins: Tensors) -> bool:
+        return all(self._each_piece(lambda piece: piece.prepare(stand_ins)))
 
-    def run(self, tensors: Tensors) -> None:
+    def run(self, session: object, tensors: Tensors) -> None:
         self._each_piece(lambda piece: piece.run(tensors))
 
-    def _each_piece(self, action: Callable[[Piece], None]) -> None:
+    def _each_piece(self, action: Callable[[Piece], Result]) -> list[Result]:
         """Halve a piece that fails, so that only the operator at fault changes kernels or takes the blame."""
-        position = 0
-        while position < len(self.pieces):
+        results: list[Result] = []
+        while (position := len(results)) < len(self.pieces):
             operators = self.pieces[position].operators
             try:
-                action(self.pieces[position])
-                position += 1
+                results.append(action(self.pieces[position]))
             except Rejected:
                 if len(operators) == 1 or not self._divisible:
                     raise
-                middle = len(operators) // 2
-                self.pieces[position : position + 1] = map(
-                    self._piece, (operators[:middle], operators[middle:])
-                )
+                halves = operators[: len(operators) // 2], operators[len(operators) // 2 :]
+                self.pieces[position : position + 1] = map(self._piece, halves)
+        return results
 
     def _is_optimized(self, operator: int) -> bool:
-        settings = self._scope.settings
-        return settings.optimized_fallback and (self._scope.number, operator) in settings.refused
+        settings = self._fallbacks.settings
+        return settings.optimized_fallback and (self._module.subgraph, operator) in settings.refused
 
     def _kind(self, operator: int) -> tuple[bool, bool]:
         # An operator with a lowering starts a new piece after one without, to be checked on true shapes.
-        return self._is_optimized(operator), self._scope.subgraph.operators[operator].name in lowerings()
+        return self._is_optimized(operator), self._graph.operators[operator].name in lowerings()
 
     def _piece(self, operators: Sequence[int]) -> Piece:
-        scope = self._scope
+        model, number, graph = self._fallbacks.model, self._module.subgraph, self._graph
+        later = self.stage.operators[self.stage.operators.index(operators[-1]) + 1 :]
+        needed = {*self.stage.outputs, *(i for index in later for i in graph.operators[index].inputs)}
+        leaving = [i for index in operators for i in graph.operators[index].outputs if i in needed]
         # LiteRT needs some output, even if nobody reads it.
-        outputs = scope.leaving(operators) or scope.subgraph.operators[operators[-1]].outputs
-        part = extract(scope.model, scope.number, operators, outputs)
-        if scope.subgraph.operators[operators[0]].code == "CUSTOM":
-            part = _with_static_weights(scope, part)
+        part = extract(model, number, operators, leaving or graph.operators[operators[-1]].outputs)
+        if graph.operators[operators[0]].code == "CUSTOM":
+            part = _with_static_weights(model, number, part)
         inner, content = part.model.subgraphs[0], write_model(part.model)
         order = kernel_order(self._is_optimized(operators[0]))
         candidates = [Foreign(content, kernels) for kernels in (order if len(operators) == 1 else order[:1])]
         feeds = {**dict(zip(part.inputs, inner.inputs, strict=True)), **part.variables}
         fetches = {**dict(zip(part.outputs, inner.outputs, strict=True)), **part.variables}
-        return Piece(scope, operators, candidates, 0, feeds, fetches, (scope.number, operators[0]))
+        return Piece(self._fallbacks, self._module, operators, candidates, feeds, fetches)
+
+    def _whole_subgraph(self, candidates: list[Foreign]) -> Piece:
+        """Run the subgraph inside the whole model, where tensors have the same indices as ours."""
+        tensors = self._graph.tensors
+        variables = [i for i, tensor in enumerate(tensors) if tensor.is_variable]
+        results = [i for i in self.stage.outputs if tensors[i].type not in HANDLE_TYPES]
+        feeds, fetches = ({i: i for i in (*each, *variables)} for each in (self._graph.inputs, results))
+        return Piece(self._fallbacks, self._module, self.stage.operators, candidates, feeds, fetches, True)
 
 
-def _with_static_weights(scope: Scope, part: Extract) -> Extract:
+def _with_static_weights(model: Model, number: int, part: Extract) -> Extract:
     """Store float16 weights widened. XNNPACK's custom operators do not take weights as inputs."""
-    walk, inner = Walk(scope.model, scope.number, evaluate), part.model.subgraphs[0]
+    walk, inner = Walk(model, number, evaluate), part.model.subgraphs[0]
     inputs, tensors = dict(zip(part.inputs, inner.inputs, strict=True)), list(inner.tensors)
-    for index, operator in enumerate(scope.subgraph.operators):
+    for index, operator in enumerate(walk.subgraph.operators):
         if operator.code == "DEQUANTIZE" and not inputs.keys().isdisjoint(operator.outputs):
             with suppress(Unsupported, ModelError):
                 for ours, value in walk.lower(index, REFERENCE).outputs.items():

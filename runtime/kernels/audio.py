@@ -111,10 +111,10 @@ def spectral_subtraction(layer: SpectralSubtraction, host: Host, x: Array) -> li
     smoothing, retention = (
         np.resize(np.array(pair, np.uint64), x.shape) for pair in (layer.smoothing, layer.retention)
     )
-    old = host.resources.get((layer, x.shape), np.zeros_like(level))
+    old = host.state.objects.get((layer, x.shape), np.zeros_like(level))
     noise = fine * smoothing + old * retention >> layer.weight_bits & _WORD
     taken = np.minimum(noise, fine)
-    noise = host.resources[layer, x.shape] = taken if layer.clamps else noise
+    noise = host.state.objects[layer, x.shape] = taken if layer.clamps else noise
     least = level * layer.least_share >> layer.weight_bits & _WORD
     return [np.maximum(fine - taken >> layer.noise_bits, least).astype(np.uint32), noise.astype(np.uint32)]
 

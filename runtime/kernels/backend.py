@@ -6,11 +6,12 @@ import numpy as np
 
 from tfemu.delegate.graph import Graph, Node, Value
 from tfemu.delegate.layers.attention import Attention
+from tfemu.delegate.layers.control import ControlFlow, Require
 from tfemu.delegate.layers.convolution import Contraction
 from tfemu.delegate.layers.product import PackedProduct
-from tfemu.errors import LimitError, RunError
+from tfemu.errors import LimitError, ModelError, RunError
 from tfemu.parsers.model import Array
-from tfemu.runtime.backend import Step
+from tfemu.runtime.backend import Linker, Step
 from tfemu.runtime.kernels.blas import with_blas_threads
 from tfemu.runtime.kernels.registry import find_kernel
 from tfemu.runtime.kernels.scratch import ScratchPool
@@ -21,8 +22,8 @@ from tfemu.runtime.views import View
 class NumpyBackend:
     name = "numpy"
 
-    def __init__(self, threads: int = 1) -> None:
-        self._threads = threads
+    def __init__(self, threads: int = 1, link: Linker | None = None) -> None:
+        self._threads, self._link = threads, link
         self._pool = ScratchPool()
 
     @property
@@ -52,6 +53,8 @@ class NumpyBackend:
         assert found, f"{node.layer.label} has no kernel"
         if not (node.layer.has_effects or any(value.size for value in node.outputs)):
             return lambda: None
+        if isinstance(node.layer, ControlFlow):
+            return found.prepare(node.layer, self._link, *operands)
         with self._pool.lent(), np.errstate(all="ignore"):
             return found.prepare(node.layer, *operands)
 
@@ -68,8 +71,10 @@ class NumpyBackend:
                 for node, step in steps:
                     try:
                         step()
-                    except RunError as error:
-                        raise RunError(f"{node.description}: {error}") from error
+                    except (ModelError, RunError) as error:
+                        if isinstance(node.layer, Require):
+                            raise
+                        raise type(error)(f"{node.description}: {error}") from error
 
         uses_blas = any(isinstance(node.layer, Contraction | PackedProduct | Attention) for node in nodes)
         return with_blas_threads(self._threads, run) if uses_blas else run

@@ -5,14 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from tfemu.delegate.graph import Graph
 from tfemu.delegate.layers.control import If, Load, Require, Store, While, check_budget
 from tfemu.limits import Limit
 from tfemu.parsers.model import Array
-from tfemu.runtime.backend import Step
+from tfemu.runtime.backend import Linker, Step
 from tfemu.runtime.kernels.registry import kernel
-from tfemu.runtime.program import Program
-from tfemu.runtime.settings import Settings
 
 
 @kernel(Load)
@@ -31,11 +28,11 @@ def require(layer: Require, holds: Array, *numbers: Array) -> Step:
 
 
 @kernel(While)
-def loop(layer: While, budget: Array, *operands: Array) -> Step:
+def loop(layer: While, link: Linker, budget: Array, *operands: Array) -> Step:
     count = len(layer.body.inputs) - 1
     inputs, carried = operands[:count], operands[count:]
     # The graphs read the carried values from our outputs, so after the last iteration they are in place.
-    condition, body = (_link(graph, [budget, *carried, *inputs[len(carried) :]]) for graph in layer.graphs)
+    condition, body = (link(graph, [budget, *carried, *inputs[len(carried) :]]) for graph in layer.graphs)
     (holds,) = condition.outputs
     most_iterations, most_work = Limit.LOOP_ITERATIONS.maximum, Limit.WORK.maximum
     spent = budget.data.cast("B").cast("q")
@@ -56,9 +53,9 @@ def loop(layer: While, budget: Array, *operands: Array) -> Step:
 
 
 @kernel(If)
-def branch(layer: If, condition: Array, *operands: Array) -> Step:
+def branch(layer: If, link: Linker, condition: Array, *operands: Array) -> Step:
     count = len(layer.then.inputs)
-    then, otherwise = (_link(graph, operands[:count]) for graph in layer.graphs)
+    then, otherwise = (link(graph, operands[:count]) for graph in layer.graphs)
 
     def step() -> None:
         chosen = then if condition.item() else otherwise
@@ -66,10 +63,6 @@ def branch(layer: If, condition: Array, *operands: Array) -> Step:
         _copy_all(operands[count:], chosen.outputs)
 
     return step
-
-
-def _link(graph: Graph, inputs: Sequence[Array]) -> Program:
-    return Program(graph, Settings(backends=("numpy",)), dict(zip(graph.inputs, inputs, strict=True)))
 
 
 def _copy_all(targets: Sequence[Array], sources: Sequence[Array]) -> None:

@@ -1,14 +1,16 @@
-"""Control flow and the state behind resource handles."""
+"""Calls of other subgraphs, and the state behind resource handles, where no graph could hold them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tfemu.delegate.graph import DType, Spec, require
+from tfemu.delegate.layers.control import BUDGET, check_budget
 from tfemu.delegate.layers.eager import (
+    UNASSIGNED,
     AssignVariable,
     Call,
     CallIf,
@@ -22,11 +24,11 @@ from tfemu.delegate.layers.eager import (
     ReadVariable,
     VarHandle,
 )
+from tfemu.delegate.module import BufferKind, BufferName
 from tfemu.errors import RunError
 from tfemu.limits import Limit
 from tfemu.parsers.model import Array
 from tfemu.runtime.kernels.registry import Host, eager_kernel
-from tfemu.runtime.ledger import Ledger
 from tfemu.runtime.strings import as_strings
 
 
@@ -36,44 +38,36 @@ class _Table:
     entries: dict[Any, Any] | None = None
 
 
-@dataclass
-class _State:
-    handles: dict[VarHandle, int] = field(default_factory=dict)
-    variables: dict[int, Array] = field(default_factory=dict)
-    tables: dict[int, _Table] = field(default_factory=dict)
-    initialized: set[int] = field(default_factory=set)
-    budget: "_Budget | None" = None
-
-
 class _Budget:
-    """Counts the iterations, calls and work under one outermost operator, since nesting multiplies them."""
+    """Counts the iterations, calls and work under one outermost operator, since nesting multiplies them.
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._work_before, self._most_work = ledger, ledger.work_done, Limit.WORK.maximum
-        self._spent, self._most = 0, Limit.LOOP_ITERATIONS.maximum
+    Loops that run natively under it add to the same buffer.
+    """
+
+    def __init__(self, host: Host) -> None:
+        self._buffer = host.state.buffer(BufferName(BufferKind.BUDGET), BUDGET)
+        self._buffer.fill(0)
+        self._spent = self._buffer.data.cast("B").cast("q")
+        self._ledger, self._work_done = host.ledger, host.ledger.work_done
+        self._most_iterations, self._most_work = Limit.LOOP_ITERATIONS.maximum, Limit.WORK.maximum
 
     def spend(self) -> None:
-        self._spent += 1
-        work = self._ledger.work_done - self._work_before
-        if self._spent > self._most or work > self._most_work:
-            Limit.LOOP_ITERATIONS.check(self._spent, "it")
-            Limit.WORK.check(work, "it")
-
-
-def _state(host: Host) -> _State:
-    state: _State = host.resources.get(_State) or host.resources.setdefault(_State, _State())
-    return state
+        spent, work_done = self._spent, self._ledger.work_done
+        spent[0] += 1
+        spent[1] += work_done - self._work_done
+        self._work_done = work_done
+        if spent[0] > self._most_iterations or spent[1] > self._most_work:
+            check_budget(self._buffer)
 
 
 @contextmanager
 def _budget(host: Host) -> Iterator[_Budget]:
-    state = _state(host)
-    outer = state.budget
+    outer = host.state.objects.get(_Budget)
     try:
-        state.budget = outer or _Budget(host.ledger)
-        yield state.budget
+        budget = host.state.objects[_Budget] = outer or _Budget(host)
+        yield budget
     finally:
-        state.budget = outer
+        host.state.objects[_Budget] = outer
 
 
 @eager_kernel(CallWhile)
@@ -106,37 +100,41 @@ def call(layer: Call, host: Host, *inputs: Array) -> Sequence[Array]:
 
 @eager_kernel(CallOnce)
 def call_once(layer: CallOnce, host: Host) -> Sequence[Array]:
-    if layer.subgraph not in _state(host).initialized:
-        host.call(layer.subgraph, [])
-        _state(host).initialized.add(layer.subgraph)
+    is_called = host.state.flag(BufferKind.CALLED, layer.subgraph)
+    if not is_called:
+        call(Call(layer.subgraph), host)
+        is_called.fill(True)
     return []
 
 
 @eager_kernel(VarHandle)
 def var_handle(layer: VarHandle, host: Host) -> Sequence[Array]:
-    handles = _state(host).handles
-    return [np.array(handles.setdefault(layer, len(handles)), np.int32)]
+    return [np.array(layer.handle, np.int32)]
 
 
 @eager_kernel(ReadVariable)
 def read_variable(layer: ReadVariable, host: Host, handle: Array) -> Sequence[Array]:
-    value = _state(host).variables.get(handle.item())
-    if value is None:
-        raise RunError("it reads a variable before anything is assigned to it")
-    return [value]
+    if not host.state.flag(BufferKind.ASSIGNED, handle.item()):
+        raise RunError(UNASSIGNED)
+    return [host.state.buffers[BufferName(BufferKind.RESOURCE, (handle.item(),))].copy()]
 
 
 @eager_kernel(AssignVariable)
 def assign_variable(layer: AssignVariable, host: Host, handle: Array, value: Array) -> Sequence[Array]:
-    # An assignment replaces the array and never writes to it, so reads need no copy.
-    held = _state(host).variables[handle.item()] = value.copy()
-    held.flags.writeable = False
+    name, spec = BufferName(BufferKind.RESOURCE, (handle.item(),)), Spec(value.shape, value.dtype)
+    host.will_assign(handle.item(), spec)
+    held = host.state.buffer(name, spec)
+    if Spec(held.shape, held.dtype) == spec:
+        held[...] = value
+    else:
+        host.state.buffers[name] = value.copy()
+    host.state.flag(BufferKind.ASSIGNED, handle.item()).fill(True)
     return []
 
 
 @eager_kernel(Hashtable)
 def hashtable(layer: Hashtable, host: Host) -> Sequence[Array]:
-    _state(host).tables.setdefault(layer.handle, _Table(layer.keys))
+    host.state.objects.setdefault((_Table, layer.handle), _Table(layer.keys))
     return [np.array([layer.handle], np.int32)]
 
 
@@ -167,7 +165,7 @@ def hashtable_size(layer: HashtableSize, host: Host, handle: Array) -> Sequence[
 
 
 def _table(host: Host, handle: Array, keys: Array | None = None) -> _Table:
-    table = _state(host).tables.get(handle.item())
+    table: _Table | None = host.state.objects.get((_Table, handle.item()))
     if table is None:
         raise RunError(f"its resource {handle.item()} is not a table")
     if keys is not None and keys.dtype != table.keys:

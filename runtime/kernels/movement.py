@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from tfemu.delegate.layers.movement import DynamicConcat, DynamicSlice, Movement
-from tfemu.errors import ModelError
-from tfemu.limits import Limit
+from tfemu.delegate.layers.movement import Movement
 from tfemu.parsers.model import Array
 from tfemu.runtime.backend import Step
 from tfemu.runtime.copies import Copy, copies_of
-from tfemu.runtime.kernels.registry import Host, eager_kernel, kernel
+from tfemu.runtime.kernels.registry import kernel
 
 # NumPy pays for each run of its innermost loop, so a large copy must not have a short last axis.
 _LARGE = 4096
@@ -37,19 +35,3 @@ def _with_long_rows(copy: Copy[Array]) -> list[Copy[Array]]:
     if target.shape[-1] <= _LONGEST_UNROLLED:
         return [Copy(target[..., column], source[..., column]) for column in range(target.shape[-1])]
     return [copy]
-
-
-@eager_kernel(DynamicSlice)
-def dynamic_slice(layer: DynamicSlice, host: Host, x: Array, *bounds: Array) -> list[Array]:
-    taken, shape = layer.select(x.shape, *(vector.tolist() for vector in bounds))
-    return [taken.view(x).copy().reshape(shape)]
-
-
-@eager_kernel(DynamicConcat)
-def dynamic_concat(layer: DynamicConcat, host: Host, *parts: Array) -> list[Array]:
-    Limit.TENSOR_BYTES.check(sum(part.nbytes for part in parts), "its result")
-    try:
-        return [np.concatenate(parts, layer.axis)]
-    except ValueError as error:
-        shapes = [list(part.shape) for part in parts]
-        raise ModelError(f"{shapes} cannot be joined along axis {layer.axis}") from error

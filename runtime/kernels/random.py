@@ -40,10 +40,10 @@ class _Philox:
 
 
 def _generator(host: Host, stream: Stream) -> _Philox:
-    if stream not in host.resources:
+    if stream not in host.state.objects:
         seeds = stream.seeds if any(stream.seeds) else (secrets.randbits(64), secrets.randbits(64))
-        host.resources[stream] = _Philox(seeds)
-    generator: _Philox = host.resources[stream]
+        host.state.objects[stream] = _Philox(seeds)
+    generator: _Philox = host.state.objects[stream]
     return generator
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from tfemu.delegate.discovery import import_until
-from tfemu.delegate.graph import EagerLayer, Layer
+from tfemu.delegate.graph import EagerLayer, Layer, Spec
 from tfemu.parsers.model import Array
 from tfemu.runtime import kernels as package
 from tfemu.runtime.backend import Step
 from tfemu.runtime.ledger import Ledger
+from tfemu.runtime.state import State
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,9 +19,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Host(Protocol):
     """What an eager kernel may ask of the session."""
 
-    resources: dict[Any, Any]
-    """State that every subgraph shares, such as resource variables. It lasts as long as the session."""
+    state: State
     ledger: Ledger
+
+    def will_assign(self, handle: int, spec: Spec) -> None:
+        """Tell that a resource variable is about to hold this."""
 
     def call(self, subgraph: int, inputs: Sequence[Array]) -> list[Array]:
         """Run a subgraph, and return copies of its outputs."""

@@ -7,11 +7,11 @@ from tests.runtime import models
 from tests.support.models import ModelBuilder
 from tfemu.analysis.benchmark import latency, layers, startup, tables
 from tfemu.analysis.benchmark.workload import Workload
-from tfemu.analysis.report.costs import count_macs
 from tfemu.errors import InputError
 from tfemu.models import DIGITS_MODEL
 from tfemu.parsers import options
 from tfemu.parsers.inputs import random_inputs
+from tfemu.parsers.operators import count_macs
 from tfemu.parsers.reader import read_model
 
 ORDERS = [("numpy",), ("jit", "numpy")]
@@ -60,8 +60,8 @@ def test_a_ratio_survives_a_change_of_pace_and_one_bad_round():
 @pytest.mark.parametrize("backends", ORDERS, ids=",".join)
 def test_the_layers_make_as_many_products_as_the_operators(backends, workload):
     session = layers.open_session(workload(DIGITS_MODEL.read_bytes()), backends)
-    rows, surveyed = layers.profile(session, seconds=0), session.plan().survey
-    products = [count_macs(surveyed, operator) for operator in surveyed.subgraph.operators]
+    rows, main = layers.profile(session, seconds=0), session.model.subgraphs[0]
+    products = [count_macs(main, operator) for operator in main.operators]
     assert sum(row["macs"] for row in rows) == sum(products) > 0
     assert backends[0] in {row["engine"] for row in rows}
     assert all(size > 0 for size in layers.planned_memory(session).values())

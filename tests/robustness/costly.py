@@ -148,8 +148,13 @@ def heavy_loop(iterations):
 
 
 def growing_loop(iterations):
-    """Each iteration has new shapes, and so is prepared anew."""
-    return _loop(iterations, lambda b, x: apply(b, "CONCATENATION", [x, b.constant(np.float32([1]))], []))
+    """Each iteration has new shapes, and REVERSE_V2 needs the true ones, so it is prepared anew."""
+
+    def step(b, x):
+        turned = apply(b, "REVERSE_V2", [x, _ints(b, 0)], [])
+        return apply(b, "CONCATENATION", [turned, b.constant(np.float32([1]))], [])
+
+    return _loop(iterations, step)
 
 
 def doubling_loop(iterations):

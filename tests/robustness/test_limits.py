@@ -157,8 +157,8 @@ def test_preparing_nested_calls_does_not_explore_every_shape():
 def test_a_loop_whose_shapes_keep_changing_is_not_compiled_each_time():
     session = Session(read_model(costly.growing_loop(12)))
     assert session.call(0, [np.array(0, np.int32), np.float32([1])])[1].shape == (13,)
-    ((segment,),) = (stage.segments for stage in session.latest_plan(2).stages)
-    assert {backend.name for backend in segment.program.backend_of.values()} == {"numpy"}
+    (stage,) = session.latest(2).stages
+    assert {backend.name for backend in stage.program.backend_of.values()} == {"numpy"}
 
 
 def test_what_is_too_costly_to_fold_is_run_instead():

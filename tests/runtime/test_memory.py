@@ -102,6 +102,5 @@ def peak_of_live_tensors(subgraph):
 )
 def test_the_arena_is_within_15_percent_of_the_peak(path):
     model = read_model(path.read_bytes())
-    (stage,) = Session(model, Settings(("numpy",), fallback=False)).plan().stages
-    (segment,) = stage.segments
-    assert segment.program.memory.arena.size <= 1.15 * peak_of_live_tensors(model.subgraphs[0])
+    (stage,) = Session(model, Settings(("numpy",), fallback=False)).link().stages
+    assert stage.program.memory.arena.size <= 1.15 * peak_of_live_tensors(model.subgraphs[0])

@@ -51,7 +51,7 @@ def model_of(form, count):
 
 def calls_to_prepare(model, preserve):
     with cProfile.Profile() as profile:
-        Session(model, Settings(("numpy",), fallback=False, preserve_all_tensors=preserve)).plan()
+        Session(model, Settings(("numpy",), fallback=False, preserve_all_tensors=preserve)).link()
     return pstats.Stats(profile).total_calls
 
 

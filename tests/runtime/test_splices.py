@@ -37,11 +37,10 @@ def test_every_step_matches_litert():
 def test_later_steps_prepare_nothing():
     session = Session(read_model(row_writer()))
     session.call(0, step(0))
-    (stage,) = session.plan().stages
-    first = stage.segments
+    (first,) = session.link().stages
     for index in range(1, STEPS):
         session.call(0, step(index))
-    assert stage.segments == first
+    assert list(session.link().stages) == [first]
 
 
 def test_a_fused_activation_still_applies():

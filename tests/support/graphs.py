@@ -72,9 +72,8 @@ def labels(graph):
 
 
 def layers_of(content, *disabled):
-    plan = Session(read_model(content), Settings(("numpy",), disabled_passes=frozenset(disabled))).plan()
-    segments = (segment for stage in plan.stages for segment in stage.segments)
-    return [label for segment in segments for label in labels(segment.program.graph)]
+    linked = Session(read_model(content), Settings(("numpy",), disabled_passes=frozenset(disabled))).link()
+    return [label for stage in linked.module.stages for label in labels(stage.graph)]
 
 
 def elements_copied(program, kinds):

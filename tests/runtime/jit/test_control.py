@@ -138,7 +138,7 @@ def heavy(stride, layers=12, size=256):
 def iterations_before_refusal(graph):
     program = Program(graph, JIT)
     program.inputs[1][...] = 1
-    with pytest.raises(LimitError, match=r"\(While\): it needs 1,000,001 loop iterations"):
+    with pytest.raises(LimitError, match=r"\(WHILE\): it needs 1,000,001 loop iterations"):
         program.run()
     return program.inputs[0][0]
 
@@ -181,8 +181,8 @@ def test_a_fault_in_a_loop_names_both_operators_and_keeps_its_class():
         return [x]
 
     for step, kind, message in [
-        (gather, RunError, r"operator 0 \(While\): operator 1 \(Gather\): index 3 is out"),
-        (require, OverCapacity, r"operator 0 \(While\): row \[2\] does not fit"),
+        (gather, RunError, r"operator 0 \(WHILE\): operator 1 \(Gather\): index 3 is out"),
+        (require, OverCapacity, r"operator 0 \(WHILE\): row \[2\] does not fit"),
     ]:
         s, budget, end = started()
         with pytest.raises(kind, match=message):

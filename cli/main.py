@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from tfemu.cli import bench, compare, demo, fp16, inspect, ops, reduce, report, run, terminal
+from tfemu.cli import bench, compare, demo, fix, fp16, inspect, ops, reduce, report, run, terminal
 from tfemu.cli.options import examples
 from tfemu.errors import Error
 
@@ -33,6 +33,7 @@ _COMMANDS: list[tuple[Callable[..., None], str, str]] = [
     (inspect.inspect, inspect.EXAMPLES, "Show what a model holds."),
     (run.run, run.EXAMPLES, "Run a model on your files, or on random inputs."),
     (report.report, report.EXAMPLES, "Show what a delegate would take, and why not the rest."),
+    (fix.fix, fix.EXAMPLES, "Rewrite a model so that a delegate takes more of it."),
     (compare.compare, compare.EXAMPLES, "Find the operator where two sides part."),
     (reduce.reduce, reduce.EXAMPLES, "Shrink a failing model to the least that still fails."),
     (fp16.fp16, fp16.EXAMPLES, "Show where float16 would overflow or lose too much."),

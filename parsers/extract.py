@@ -32,7 +32,7 @@ def extract(model: Model, subgraph: int, operators: Sequence[int], outputs: Sequ
         name=source.name,
     )
     variables = {index: numbers[index] for index in kept if source.tensors[index].is_variable}
-    return Extract(Model(_with_callees(main, model)), inputs, tuple(outputs), variables)
+    return Extract(Model(with_callees(main, model)), inputs, tuple(outputs), variables)
 
 
 def _used_tensors(source: Subgraph, operators: Sequence[Operator], outputs: Sequence[int]) -> list[int]:
@@ -61,7 +61,8 @@ def _free_tensors(source: Subgraph, operators: Sequence[Operator], outputs: Sequ
     )
 
 
-def _with_callees(main: Subgraph, model: Model) -> tuple[Subgraph, ...]:
+def with_callees(main: Subgraph, model: Model) -> tuple[Subgraph, ...]:
+    """Return a subgraph and, renumbered to follow it, those of the model that it calls."""
     subgraphs = [main]
     numbers: dict[int, int] = {}
     for subgraph in subgraphs:  # The list grows as callees are found.

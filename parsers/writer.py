@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tfemu.errors import ModelError
+from tfemu.parsers.appended import append_files, appended_files
 from tfemu.parsers.enums import BuiltinOperator, DimensionType
 from tfemu.parsers.flatbuffer import ALIGNMENT, SCHEMA_VERSION, Table, encode
 from tfemu.parsers.layouts import UNIONS
@@ -23,7 +25,18 @@ _NEWER_OPTIONS = frozenset(UNIONS["BuiltinOptions2"].values())
 
 
 def write_model(model: Model) -> bytes:
-    """Return the model as a file, with every buffer aligned to 16 bytes. It is not validated."""
+    """Return the model as a file, with every buffer aligned to 16 bytes. It is not validated.
+
+    The files that were appended to the model's source are appended again, unless their zip is damaged.
+    """
+    try:
+        files = appended_files(model)
+    except ModelError:
+        files = {}  # The model runs without them, so only a caller that needs them should fail.
+    return append_files(_flatbuffer(model), files)
+
+
+def _flatbuffer(model: Model) -> bytes:
     writer = _Writer()
     root = writer.model(model)
     total = sum(len(data) + ALIGNMENT for data in writer.buffers)

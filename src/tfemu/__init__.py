@@ -7,17 +7,19 @@ from tfemu.errors import Error
 
 if TYPE_CHECKING:
     from tfemu.analysis.comparison.comparing import compare
+    from tfemu.analysis.fixing.fixing import fix
     from tfemu.analysis.report.build import report
     from tfemu.runtime.api.custom import register_custom_operator
     from tfemu.runtime.api.interpreter import Interpreter
     from tfemu.runtime.api.plugin import load_delegate
 
-__all__ = ["Error", "Interpreter", "compare", "load_delegate", "register_custom_operator", "report"]
+__all__ = ["Error", "Interpreter", "compare", "fix", "load_delegate", "register_custom_operator", "report"]
 
 # Names load on first use, so that `tfemu --help` does not wait for NumPy.
 _HOMES = {
     "Interpreter": "tfemu.runtime.api.interpreter",
     "compare": "tfemu.analysis.comparison.comparing",
+    "fix": "tfemu.analysis.fixing.fixing",
     "load_delegate": "tfemu.runtime.api.plugin",
     "register_custom_operator": "tfemu.runtime.api.custom",
     "report": "tfemu.analysis.report.build",

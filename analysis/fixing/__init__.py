@@ -1,0 +1,1 @@
+"""`tfemu fix`: the search for rewrites that pay, the proof that they change nothing, and the result."""

@@ -1,0 +1,1 @@
+"""Rewrites that change what the application passes or receives, and what it must then do itself."""

@@ -1,0 +1,1 @@
+"""The rewrites, one family to a module. `catalog` lists the modules."""

@@ -11,18 +11,18 @@ _LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4
 _ROUNDER = 1.5 * 2**23
 _BIAS = 127
 # Here the biased exponent in `erfc` is 0, which stands for the number 0.
-_ERFC_VANISHES = 9.325
+_ERFC_VANISHES = 9.375
 
-# Minimax coefficients, highest power first: Cephes' for exp and log, and Numerical Recipes' for erfc.
+# Minimax coefficients, highest power first: Cephes' for exp and log.
 _EXP = (1.9875691500e-4, 1.3981999507e-3, 8.3334519073e-3, 4.1665795894e-2, 1.6666665459e-1, 5.0000001201e-1)
 _LOG = (
     *(7.0376836292e-2, -1.1514610310e-1, 1.1676998740e-1, -1.2420140846e-1, 1.4249322787e-1),
     *(-1.6668057665e-1, 2.0000714765e-1, -2.4999993993e-1, 3.3333331174e-1),
 )
-_ERFC = (
-    *(0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807),
-    *(-0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223),
-)
+# Our own minimax fits: exp(r) for |r| up to ln(2) / 2, and exp(z * z) * erfc(z) as a ratio.
+_SHORT_EXP = (0.008290096, 0.041899186, 0.16667646, 0.49999142, 0.9999997, 1)
+_ERFC_NUMERATOR = (0.031855952, 0.22479784, 0.72238916, 1.2296762, 1)
+_ERFC_DENOMINATOR = (0.05646236, 0.39847428, 1.3081529, 2.3831635, 2.3580558, 1)
 
 
 def polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
@@ -35,17 +35,29 @@ def polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
     return terms[0]
 
 
-def _reduce(x: Vec, extra: Vec | None = None) -> tuple[Vec, Vec]:
-    """Return n plus the exponent's bias, and r, such that x + extra = n * ln 2 + r."""
-    rounded = (x if extra is None else x + extra).multiply_add(1 / math.log(2), _ROUNDER + _BIAS)
-    n = rounded - (_ROUNDER + _BIAS)
-    rest = n.multiply_add(-_LN2_HIGH, x)
-    return rounded.view(INT32), n.multiply_add(-_LN2_LOW, rest if extra is None else rest + extra)
+def _horner(x: Vec, coefficients: Sequence[float]) -> Vec:
+    """The fewest instructions, for callers that have other work to overlap with the wait."""
+    total = x.like(coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = total.multiply_add(x, coefficient)
+    return total
 
 
-def _split_exp(x: Vec, extra: Vec | None = None) -> tuple[Vec, Vec]:
-    """Return the biased n in its low bits, and m, such that exp(x + extra) = 2**n * (1 + m)."""
-    biased, rest = _reduce(x, extra)
+def _nearest_power(x: Vec) -> tuple[Vec, Vec]:
+    """Return the whole number n nearest to x / ln 2: with the exponent's bias, and as a float."""
+    rounded = x.multiply_add(1 / math.log(2), _ROUNDER + _BIAS)
+    return rounded.view(INT32), rounded - (_ROUNDER + _BIAS)
+
+
+def _reduce(x: Vec) -> tuple[Vec, Vec]:
+    """Return n plus the exponent's bias, and r, such that x = n * ln 2 + r."""
+    biased, n = _nearest_power(x)
+    return biased, n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x))
+
+
+def _split_exp(x: Vec) -> tuple[Vec, Vec]:
+    """Return the biased n in its low bits, and m, such that exp(x) = 2**n * (1 + m)."""
+    biased, rest = _reduce(x)
     return biased, polynomial(rest, _EXP).multiply_add(rest * rest, rest)
 
 
@@ -66,6 +78,12 @@ def exp_of_negative(x: Vec) -> Vec:
     n, m = _split_exp(x.like(-88).maximum(x))
     scale = _power_of_two(n)
     return m.multiply_add(scale, scale)
+
+
+def softmax_weight(x: Vec) -> Vec:
+    """A quicker `exp_of_negative`, for terms of a sum. Its error is about that of rounding x."""
+    biased, n = _nearest_power(x := x.like(-88).maximum(x))
+    return _horner(n.multiply_add(-math.log(2), x), _SHORT_EXP) * _power_of_two(biased)
 
 
 def expm1(x: Vec) -> Vec:
@@ -89,11 +107,12 @@ def logistic(x: Vec) -> Vec:
 def erfc(x: Vec) -> Vec:
     """A result too small to be a normal number may be 0."""
     z = x.like(_ERFC_VANISHES).minimum(abs(x))
-    t = 2 / (z + 2)
+    biased, n = _nearest_power(-z * z)
     # Rounding z * z would cost the tail six bits. The square of z's upper half is exact.
     upper = (z.view(INT32) & -4096).view(FLOAT32)
-    n, m = _split_exp(-upper * upper, (upper - z).multiply_add(upper + z, polynomial(t, _ERFC)))
-    tail = m.multiply_add(t, t) * _power_of_two(n)
+    rest = (upper - z).multiply_add(upper + z, upper.multiply_add(-upper, n * -_LN2_HIGH))
+    ratio = _horner(z, _ERFC_NUMERATOR) / _horner(z, _ERFC_DENOMINATOR)
+    tail = _horner(n.multiply_add(-_LN2_LOW, rest), _SHORT_EXP) * ratio * _power_of_two(biased)
     return (2 - tail).where(x < 0, tail)
 
 

@@ -16,7 +16,7 @@ from tfemu.runtime.jit.formula import Strides
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.routines.tile import Tile
 from tfemu.runtime.jit.routines.transposition import row_starts, runs, transpose
-from tfemu.runtime.jit.transcendental import exp_of_negative
+from tfemu.runtime.jit.transcendental import softmax_weight
 from tfemu.runtime.jit.vector import BOOL, FLOAT32, INT32, Index, Vec
 
 # A multiple of every vector's lanes, and of the heights of tiles.
@@ -127,7 +127,7 @@ class TiledAttention:
             self._fill(code, results, heads.channels + 3, 0)
             self._fill(code, statistics, 1, -LARGEST_FLOAT)
             for start, count in runs(code, heads.keys, _KEY_BLOCK):
-                self._score(code, keys.at(start, 0), values.at(start, 0), staged, scores, count)
+                self._score(code, keys.at(start, 0), staged, scores, count)
                 for row, lane, mask in self._columns(code, masks[0].at(first, start), count) if masks else ():
                     place = scores.at(row, lane).start
                     place.store(heads.masked(code, place.load(tile.lanes), mask))
@@ -159,13 +159,9 @@ class TiledAttention:
     def _vectors(self, row: Matrix) -> list[Ptr]:
         return [row.start + lane for lane in range(0, self.tile.width, self.tile.lanes)]
 
-    def _score(
-        self, code: Code, keys: Matrix, values: Matrix, staged: Matrix, scores: Matrix, count: int
-    ) -> None:
+    def _score(self, code: Code, keys: Matrix, staged: Matrix, scores: Matrix, count: int) -> None:
         tile, zero = self.tile, code.constant(0, FLOAT32, self.tile.lanes)
         for first, height in runs(code, count, tile.pixels):
-            self._prefetch(values.at(first, 0), height, self.heads.channels)
-            self._prefetch(keys.at(first + 2 * tile.pixels, 0), height, self.heads.depth)
             totals = [[zero] * tile.vectors] * height
             for row, sums in enumerate(
                 outer_products(code, keys.at(first, 0), staged, self.heads.depth, totals)
@@ -173,32 +169,21 @@ class TiledAttention:
                 for place, total in zip(self._vectors(scores.at(first + row, 0)), sums, strict=True):
                     place.store(total)
 
-    def _prefetch(self, rows: Matrix, height: int, length: int) -> None:
-        """Heads that lie side by side leave gaps between their rows, which hardware does not look across."""
-        if rows.strides[1] == 1 and rows.strides[0] > length:
-            for row in range(height):
-                for column in range(0, min(length, 128), 16):
-                    rows.at(row, column).start.prefetch(near=False)
-
     def _exponentiate(self, code: Code, scores: Matrix, statistics: Matrix, count: int) -> None:
         """Update each query's largest score and its sum, and note what earlier results shrink by."""
-        lanes = self.tile.lanes
-        peaks, sums, factors = (self._vectors(statistics.at(row, 0)) for row in range(3))
-        largest = [code.variable(peak.load(lanes)) for peak in peaks]
+        width = self.tile.width
+        peaks, sums, factors = (statistics.at(row, 0) for row in range(3))
+        largest = code.variable(before := peaks.load(width))
         for key in code.repeat(count, 2):
-            for new, place in zip(largest, self._vectors(scores.at(key, 0)), strict=True):
-                new.set(place.load(lanes).maximum(new.get()))
-        totals = []
-        for new, peak, total, factor in zip(largest, peaks, sums, factors, strict=True):
-            factor.store(shrink := exp_of_negative(peak.load(lanes) - new.get()))
-            peak.store(new.get())
-            totals.append(code.variable(total.load(lanes) * shrink))
+            largest.set(scores.at(key, 0).load(width).maximum(largest.get()))
+        peaks.store(peak := largest.get(), width)
+        factors.store(shrink := softmax_weight(before - peak), width)
+        total = code.variable(sums.load(width) * shrink)
         for key in code.loop(count):
-            for new, running, place in zip(largest, totals, self._vectors(scores.at(key, 0)), strict=True):
-                place.store(weight := exp_of_negative(place.load(lanes) - new.get()))
-                running.set(running.get() + weight)
-        for total, running in zip(sums, totals, strict=True):
-            total.store(running.get())
+            row = scores.at(key, 0)
+            row.store(weights := softmax_weight(row.load(width) - peak), width)
+            total.set(total.get() + weights)
+        sums.store(total.get(), width)
 
     def _weigh(
         self, code: Code, values: Matrix, weights: Matrix, results: Matrix, factors: Matrix, count: int

@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from tfemu.delegate.counting import ceil_div, round_up
+from tfemu.delegate.counting import ceil_div
 from tfemu.delegate.graph import Node
 from tfemu.delegate.layers.product import PackedProduct
 from tfemu.runtime.jit.formula import merge_axes
@@ -20,7 +20,7 @@ from tfemu.runtime.jit.vector import FLOAT32, INT8, INT32
 from tfemu.runtime.views import View
 
 # A band of rows and a panel stay in the second-level cache together.
-_BAND_BYTES, _PANEL_BYTES = 384 << 10, 256 << 10
+_BAND_BYTES, _PANEL_BYTES = 384 << 10, 512 << 10
 # Fewer rows than this would not repay unpacking every panel again for each band.
 _SHORTEST_BAND = 128
 
@@ -77,8 +77,8 @@ def _by_panels(operands: Operands, arguments: list[Argument], isa: InstructionSe
     (*_, rows, outputs), stored = operands.shape, operands.stored
     longest = max(_BAND_BYTES // (stored.depth * stored.dot.operand.itemsize), _SHORTEST_BAND)
     band = ceil_div(rows, max(round(rows / longest), 1))
-    widest = round_up(max(_PANEL_BYTES // (4 * stored.steps), 2 * isa.lanes), isa.lanes)
-    channels = outputs if widest >= 4 * isa.lanes else min(outputs, widest)
+    # Four vectors at a time suit long formulas best, and very deep weights need a narrower panel still.
+    channels = min(outputs, isa.lanes * (4 if 16 * isa.lanes * stored.steps <= _PANEL_BYTES else 2))
     tile, cycles = best_tile(band, channels, stored.depth, stored.dot, operands.formula.cost, isa)
     routine = PanelProduct(operands, tile, band)
     items = prod(routine.grid)

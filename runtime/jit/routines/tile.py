@@ -10,7 +10,7 @@ from tfemu.runtime.jit.formula import Formula, Position, Strides
 from tfemu.runtime.jit.isa.portable import InstructionSet
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.routines.dot import Dot
-from tfemu.runtime.jit.vector import INT32, Vec, join, padded
+from tfemu.runtime.jit.vector import FLOAT32, INT32, Vec, join, padded
 
 # A formula this short is applied straight to the registers. Repeating a longer one would only slow
 # the compiler, so those sums pass through the stack and a loop.
@@ -46,7 +46,9 @@ class Tile:
         """Store the tile that starts at `place`, which ends with its first pixel and its first channel."""
         *outer, column, channel = place
         unrolled = formula.cost <= _LONGEST_UNROLLED
-        chunk = self.lanes if unrolled else code.isa.sweep
+        # Float steps wait long for each other, so they get as many vectors at once as the registers allow.
+        is_wide = formula.output.dtype == FLOAT32 and code.isa.registers >= 32 and self.vectors % 4 == 0
+        chunk = self.lanes if unrolled else max(code.isa.sweep, 4 * self.lanes * is_wide)
         for first in range(0, self.channels, chunk):
             count = min(chunk, self.channels - first)
             # Loads as wide as the stores before them are forwarded without a stall.

@@ -48,7 +48,7 @@ class PackedProduct(Layer):
         fits = fits and x.shape[-1] == weights.shape[-1] * self.format.per_element
         require(fits, f"its weights {list(weights.shape)} do not fit the input {list(x.shape)}")
         if zero_points is None:
-            typed = x.dtype == FLOAT32
+            typed = x.dtype == FLOAT32 and weights.dtype in (INT8, np.float16, FLOAT32)
         else:
             typed = x.dtype == weights.dtype == INT8 and zero_points == Spec((*x.shape[:-1], 1), INT8)
         require(typed and weights.dtype == self.format.dtype, "its operands' types do not go together")

@@ -97,7 +97,10 @@ def _stay_packed(graph: Builder, weights: Value) -> bool:
         return True
     # A target with a precision or a lowering of its own may fix the order of the sums in a plain layer.
     is_free = not (graph.arithmetic.lowering or graph.arithmetic.half)
-    return is_free and (isinstance(weights, PackedValue) or weights.size > _FEW_WEIGHTS)
+    if isinstance(weights, PackedValue):
+        # Unsigned codes lie so far from zero that correcting their sums afterwards would cost digits.
+        return is_free and weights.source.dtype != np.uint8
+    return is_free and weights.size > _FEW_WEIGHTS
 
 
 def _multiply_hybrid(graph: Builder, options: BatchMatMulOptions, x: Value, weights: Value) -> Value:

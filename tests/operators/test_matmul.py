@@ -23,9 +23,8 @@ from tests.support.oracle import EXACT, SUMS, assert_matches_litert, run_tfemu
 from tfemu.errors import ModelError, Unsupported
 from tfemu.parsers.enums import ActivationFunctionType as Activation
 from tfemu.parsers.enums import TensorType
-from tfemu.parsers.model import ABSENT, BlockQuantization, SparseLevel, Sparsity
+from tfemu.parsers.model import SparseLevel, Sparsity
 from tfemu.parsers.options import BatchMatMulOptions, FullyConnectedOptions
-from tfemu.runtime.fallback.litert import Kernels
 
 INT2 = replace(schemes.INT4, name="int2", packed=TensorType.INT2)
 INT16_WEIGHTS = Scheme("int16_weights", np.int16, np.int16, np.int64)
@@ -146,23 +145,6 @@ def test_sparse_weights(scheme, block):
 def test_a_product_of_no_depth_is_zero(scheme, constant):
     content, runs = matmul(scheme, (2, 3, 0), (2, 0, 5), constant=constant).build(runs=1)
     np.testing.assert_array_equal(run_tfemu(content, *runs)[0], np.full((2, 3, 5), scheme.zero_points[2]))
-
-
-def test_blockwise_weights():
-    rng, model = np.random.default_rng(2), ModelBuilder()
-    weights = model.constant(rng.integers(-8, 8, (8, 96), np.int8), type=TensorType.INT4)
-    scales = model.constant(rng.uniform(0.01, 0.1, (8, 3)).astype(np.float16))
-    model.tensors[weights] = replace(
-        model.tensors[weights], block_quantization=BlockQuantization(scales, ABSENT, 32)
-    )
-    x, y = model.input([3, 96], np.float32), model.tensor([], np.float32)
-    model.op(
-        "FULLY_CONNECTED", [x, weights, model.constant(Const((8,)).draw(rng))], [y], FullyConnectedOptions()
-    )
-    # Of LiteRT's own kernels, only the optimised one reads the blocks' scales.
-    assert_matches_litert(
-        model.build([y]), [In((3, 96)).draw(rng)], tolerance=SUMS, kernels=Kernels.OPTIMIZED
-    )
 
 
 @pytest.mark.parametrize(

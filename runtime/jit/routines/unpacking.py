@@ -74,10 +74,10 @@ class StoredRows:
         if dtype == FLOAT16:
             return [widen(code, (words >> shift).cast(INT16).view(FLOAT16)) for shift in (0, 16)]
         width = 32 // self.dot.depth
-        fields = words.view(f"{dtype.kind}{width // 8}")
-        # Up to the top of the field and down again, which extends the sign of signed types.
+        fields = words.view(f"int{width}")
+        # Up to the top of the field and down again, which extends the sign.
         planes = [(fields << width - end) >> width - bits for end in range(bits, width + 1, bits)]
-        return [plane.view(f"i{width // 8}").cast(self.dot.weight) for plane in planes]
+        return [plane.cast(self.dot.weight) for plane in planes]
 
     def pitch(self, lanes: int) -> int:
         """Return the elements from one staged row to the next."""

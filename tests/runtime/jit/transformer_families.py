@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.runtime.jit.drawing import BOOL, FLOAT32, INT8, UINT8
+from tests.runtime.jit.drawing import BOOL, FLOAT32, INT8
 from tests.runtime.jit.families import family
 from tests.support.oracle import SUMS
 from tfemu.delegate.graph import Node, Value
@@ -46,7 +46,7 @@ def product_in_blocks(d):
 
 @family(8)
 def product_of_floats(d):
-    formats = [WeightFormat(d.pick(INT8, UINT8), bits) for bits in (8, 4)]
+    formats = [WeightFormat(INT8, bits) for bits in (8, 4)]
     return _product(d, FLOAT32, d.in_turn(*map(WeightFormat.plain, (FLOAT32, FLOAT16)), *formats))
 
 

@@ -44,13 +44,11 @@ def lower_strided_slice(graph: Builder, x: Value, begin: Value, end: Value, stri
         f"its begin, end and strides must be equal vectors, not {begin.spec}, {end.spec}, {strides.spec}",
     )
     bounds = (graph.axis_ints(operand, "slice") for operand in (begin, end, strides))
-    taken, shape = _select_strided(options, x.shape, *bounds)
+    taken, shape = select_strided(options, x.shape, *bounds)
     return graph.reshape(graph.add(taken, x), shape)
 
 
-def _select_strided(
-    options: StridedSliceOptions, sizes: Shape, *bounds: Sequence[int]
-) -> tuple[Slice, Shape]:
+def select_strided(options: StridedSliceOptions, sizes: Shape, *bounds: Sequence[int]) -> tuple[Slice, Shape]:
     """Return what a STRIDED_SLICE takes for its begin, end and strides, and its result's shape."""
     entries = list(zip(*bounds, strict=True))
     ranges: list[range] = []

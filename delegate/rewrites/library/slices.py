@@ -2,7 +2,7 @@
 
 from math import prod
 
-from tfemu.delegate.lowering.slicing import select_box, select_strided
+from tfemu.delegate.lowering.slicing import select_strided
 from tfemu.delegate.rewrites.core import emitting
 from tfemu.delegate.rewrites.core.builder import OPEN_SIZE, PatchBuilder
 from tfemu.delegate.rewrites.core.families import SLICES
@@ -21,7 +21,8 @@ def spans_of(b: PatchBuilder, op: Op) -> list[range | None]:
 
     def taken(shape: Shape) -> tuple[range, ...]:
         if op.name == "SLICE":
-            return select_box(shape, *bounds)[0].ranges
+            boxes = zip(*bounds, shape, strict=True)
+            return tuple(range(start, size if count == -1 else start + count) for start, count, size in boxes)
         return select_strided(op.operator.options_as(StridedSliceOptions), shape, *bounds)[0].ranges
 
     grown = tuple(_HUGE if isinstance(size, Open) else size for size in x.shape)

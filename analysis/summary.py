@@ -1,9 +1,12 @@
 """What a model file holds, as plain data. Nothing here runs the model."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tfemu.analysis.scales import destroying_scales
+from tfemu.delegate.lowering.walk import describe
+from tfemu.delegate.overflows import overflow_warnings
 from tfemu.errors import ModelError
 from tfemu.parsers.appended import appended_files
 from tfemu.parsers.compiled import compiled_for
@@ -13,6 +16,7 @@ from tfemu.parsers.metadata import read_metadata
 from tfemu.parsers.model import Model, Subgraph
 from tfemu.parsers.validate import scale_warnings
 
+_ALIKE_SHOWN = 3
 _CREDITS = ("name", "description", "version", "author", "license")
 
 
@@ -48,7 +52,25 @@ def model_warnings(model: Model) -> list[str]:
     """Return what is wrong with a model that can nevertheless be read."""
     _, zip_damage = _file_sizes(model)
     damage = ["the model's metadata is damaged, and is ignored"] if read_metadata(model).damaged else []
-    return scale_warnings(model) + _operator_warnings(model) + damage + zip_damage
+    return numerical_warnings(model) + _operator_warnings(model) + damage + zip_damage
+
+
+def numerical_warnings(model: Model) -> list[str]:
+    """Return the scales that are invalid or destroy a tensor, and the operators that can overflow."""
+    destroyed = (
+        f"{describe(number, position, subgraph.operators[position])} destroys its data: {reason}"
+        for number, subgraph in enumerate(model.subgraphs)
+        for position, reason in destroying_scales(subgraph)
+    )
+    return scale_warnings(model) + _first_few(destroyed) + _first_few(overflow_warnings(model))
+
+
+def _first_few(warnings: Iterable[str]) -> list[str]:
+    """A transformer repeats its fault in every block."""
+    first = list(warnings)
+    if rest := len(first[_ALIKE_SHOWN:]):
+        first[_ALIKE_SHOWN - 1] += f" (and {rest:,} more of this kind)"
+    return first[:_ALIKE_SHOWN]
 
 
 def _file_sizes(model: Model) -> tuple[dict[str, int], list[str]]:

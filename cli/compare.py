@@ -116,9 +116,10 @@ def compare(
         result = _evaluate(evaluator, workers, scheduler)
         show = partial(print_evaluation, result)
     else:
-        with terminal.progress(f"Comparing {model.name}"):
+        with terminal.progress_by_share(f"Comparing {model.name}") as progress:
             comparer = Comparer(parsed, choices, limits)
-            result = comparer.compare(comparer.samples(options.input_sources(inputs), preprocessing, seed))
+            samples = comparer.samples(options.input_sources(inputs), preprocessing, seed)
+            result = comparer.compare(samples, progress)
         show = partial(print_comparison, result, every_operator)
     for path in outputs or ():
         write_output(path, _rendered(result, path.suffix.lower(), model.name), sources)

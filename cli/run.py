@@ -68,6 +68,7 @@ def run(
     """Run a model on your files or on random inputs, and show the result."""
     from tfemu import Interpreter
     from tfemu.analysis.comparison.goldens import check_golden_destination, save_goldens
+    from tfemu.analysis.hazards import target_hazards
     from tfemu.analysis.results.outcome import Display, run_samples
     from tfemu.analysis.results.saving import check_destination, save
     from tfemu.cli.views.run import print_outcome
@@ -95,9 +96,8 @@ def run(
                 backends=options.comma_separated(backends),
                 fallback=fallback.value,
             )
-        outcome = run_samples(
-            interpreter, parsed, samples, signature, Display(labels, top, threshold), advance
-        )
+        display, hazards = Display(labels, top, threshold), target_hazards(parsed, target, force_cpu or ())
+        outcome = run_samples(interpreter, parsed, samples, signature, display, advance, hazards)
     for path in outputs or ():
         save(path, outcome, sources)
     if save_tensors:

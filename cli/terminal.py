@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tfemu.analysis.text import json_text, printable
@@ -92,8 +93,21 @@ def print_error(message: str) -> None:
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
     """Show a bar while the block runs, on a terminal only. Yields a function to call after each step."""
+    with _bar(description, total) as update:
+        yield lambda: update(advance=1)
+
+
+@contextmanager
+def progress_by_share(description: str) -> Iterator[Callable[[int, int], None]]:
+    """As `progress`, where the total is not known at first. The function takes what is done and the total."""
+    with _bar(description, None) as update:
+        yield lambda done, total: update(completed=done, total=total)
+
+
+@contextmanager
+def _bar(description: str, total: int | None) -> Iterator[Callable[..., None]]:
     if not sys.stderr.isatty():
-        yield lambda: None
+        yield lambda **_: None
         return
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -101,8 +115,7 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[]
     with Progress(
         *columns, TimeElapsedColumn(), console=console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(printable(description), total=total)
-        yield lambda: bar.advance(task)
+        yield partial(bar.update, bar.add_task(printable(description), total=total))
 
 
 @contextmanager

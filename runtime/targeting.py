@@ -3,8 +3,10 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import islice
 
 from tfemu.delegate.arithmetic import Arithmetic
+from tfemu.delegate.overflows import overflow_warnings
 from tfemu.delegate.placement import FORCED, OperatorPlacement, Placement, assess
 from tfemu.delegate.targets import TargetLike
 from tfemu.delegate.targets.precision import arithmetic_for
@@ -54,7 +56,8 @@ def settings_for(
 
 def _warn_of_faults(model: Model, placed: Mapping[Site, Arithmetic]) -> None:
     used = (each.for_operator(model.subgraphs[number], index) for (number, index), each in placed.items())
-    for caution in dict.fromkeys(each.caution for each in used if each.caution):
+    cautions = (each.caution for each in used if each.caution)
+    for caution in dict.fromkeys([*cautions, *islice(overflow_warnings(model), 1)]):
         warnings.warn(caution, stacklevel=4)
 
 

@@ -11,6 +11,7 @@ from tfemu.delegate.layers.resize import WEIGHT_BITS
 from tfemu.delegate.lowering.resize import spans
 from tfemu.parsers.calls import called_subgraphs
 from tfemu.parsers.model import ABSENT, Operator, Subgraph
+from tfemu.parsers.operators import facts_of
 from tfemu.parsers.options import ResizeBilinearOptions
 
 
@@ -43,20 +44,24 @@ _LEAST_DRIFT = 0.1
 HALF_OF_PEAK = 2e-2
 """For any float result of a side that computes in float16."""
 
-_NAMES = {
-    MOVEMENT: "BATCH_TO_SPACE_ND BITCAST BROADCAST_TO DENSIFY DEPTH_TO_SPACE DYNAMIC_UPDATE_SLICE "
-    "EXPAND_DIMS FILL GATHER GATHER_ND MATRIX_DIAG MATRIX_SET_DIAG MAX_POOL_2D MIRROR_PAD ONE_HOT PACK PAD "
-    "PADV2 READ_VARIABLE REDUCE_MAX REDUCE_MIN RESHAPE RESIZE_NEAREST_NEIGHBOR REVERSE_SEQUENCE REVERSE_V2 "
-    "SELECT SELECT_V2 SLICE SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TILE "
-    "TOPK_V2 TRANSPOSE UNPACK ZEROS_LIKE",
-    PRODUCT: "BATCH_MATMUL CONV_2D CONV_3D CONV_3D_TRANSPOSE DEPTHWISE_CONV_2D FULLY_CONNECTED "
-    "TRANSPOSE_CONV",
-    ARITHMETIC: "ABS ADD ADD_N AVERAGE_POOL_2D CONCATENATION DEQUANTIZE LEAKY_RELU MAXIMUM MINIMUM MUL PRELU "
-    "QUANTIZE RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 SQUARED_DIFFERENCE SUB",
-    RECURRENCE: "BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN LSTM RNN SVDF "
-    "UNIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_RNN",
-}
-_BY_NAME = {name: allowance for allowance, names in _NAMES.items() for name in names.split()}
+RUINED_SQNR_DB = 3
+"""At this ratio the noise has half the power of the signal. No allowance reaches that far."""
+
+_MOST_SLIP = 0.25
+
+_ARITHMETIC = (
+    "ABS ADD ADD_N AVERAGE_POOL_2D CONCATENATION DEQUANTIZE LEAKY_RELU MAXIMUM MINIMUM MUL PRELU "
+    "QUANTIZE RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 SQUARED_DIFFERENCE SUB"
+)
+
+
+def _by_kind(name: str) -> Allowance:
+    facts = facts_of(name)
+    if facts.moves_data or facts.selects:
+        return MOVEMENT
+    if facts.macs:
+        return RECURRENCE if facts.is_recurrent else PRODUCT
+    return ARITHMETIC if name in _ARITHMETIC.split() else FUNCTION
 
 
 def allowance_for(subgraph: Subgraph, operator: Operator) -> Allowance:
@@ -64,7 +69,7 @@ def allowance_for(subgraph: Subgraph, operator: Operator) -> Allowance:
         return RECURRENCE
     if operator.code == "RESIZE_BILINEAR":
         return _resizing(subgraph, operator)
-    allowance = _BY_NAME.get(operator.name, FUNCTION)
+    allowance = _by_kind(operator.name)
     types = [subgraph.tensors[index].dtype for index in operator.inputs if index != ABSENT]
     quantises_input = {"f", "iu"} <= {"iu" if t.kind in "iu" and t.itemsize == 1 else t.kind for t in types}
     return HYBRID if allowance in (PRODUCT, RECURRENCE) and quantises_input else allowance
@@ -80,6 +85,7 @@ def _resizing(subgraph: Subgraph, operator: Operator) -> Allowance:
         source, target = spans(old, new, aligned)
         step = (source << WEIGHT_BITS) / target
         pixels += new * abs(round(step) - step) / (1 << WEIGHT_BITS)
+    pixels = min(pixels, _MOST_SLIP)
     steps, wide_steps = FUNCTION.steps + ceil(pixels * 2**8), FUNCTION.wide_steps + ceil(pixels * 2**16)
     return replace(FUNCTION, steps=steps, wide_steps=wide_steps)
 

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 
 import numpy as np
 
-from tfemu.analysis.comparison.engines import Tensors
+from tfemu.analysis.comparison.frames import Tensors
 from tfemu.analysis.files import safe_file_name
 from tfemu.errors import InputError
 from tfemu.parsers.inputs.arrays import NPY_MAGIC, NPZ_MAGIC, read_file, read_npy, read_npz
@@ -31,6 +31,9 @@ class Dump:
     entries: Mapping[int, tuple[str, Content]]
     """For each tensor, its key in the dump and its values. Raw bytes wait until the shape is known."""
     notes: tuple[str, ...] = ()
+
+    def only(self, indices: Container[int]) -> "Dump":
+        return replace(self, entries={i: entry for i, entry in self.entries.items() if i in indices})
 
     def tensors(self, subgraph: Subgraph, seen: Mapping[int, Array]) -> Tensors:
         """Return the values, shaped like those `seen` on the other side or else as the model says."""

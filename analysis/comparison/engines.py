@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +11,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from tfemu.analysis.comparison.exposing import has_state
+from tfemu.analysis.comparison.frames import Tensors
+from tfemu.analysis.hazards import Hazard, target_hazards
 from tfemu.delegate.targets import TargetLike, find_target
 from tfemu.delegate.targets.selection import Selector
 from tfemu.errors import MissingDependency
-from tfemu.parsers.enums import TensorType
 from tfemu.parsers.model import Array, Model, Subgraph
 from tfemu.parsers.writer import write_model
 from tfemu.runtime.fallback.foreign import Foreign, Job, Rejected
@@ -24,7 +27,6 @@ from tfemu.runtime.settings import Settings, Site
 from tfemu.runtime.targeting import settings_for
 
 Result = TypeVar("Result")
-Tensors = dict[int, Array]
 Run = Callable[[Mapping[int, Array], Sequence[int]], Tensors]
 """Takes the inputs and any variables to set, and returns the outputs and variables that are asked for."""
 
@@ -43,6 +45,15 @@ class Engine(ABC):
         """Whether it can give the result of an operator that only unpacks a constant."""
         return True
 
+    @property
+    def fuses(self) -> bool:
+        """Whether it may compute otherwise when it need not show every tensor."""
+        return True
+
+    def moved(self, new_site: Callable[[Site], Site | None]) -> "Engine":
+        """Return the engine for a model in which the operators are elsewhere, or left out."""
+        return self
+
     @abstractmethod
     def open(self, model: Model, number: int, variant: Subgraph) -> Run:
         """Prepare a variant of subgraph `number`, in which the operators have kept their indices."""
@@ -59,10 +70,19 @@ class Engine(ABC):
 class Emulator(Engine):
     label: str
     settings: Settings
+    hazards: tuple[Hazard, ...] = ()
 
     @property
     def name(self) -> str:
         return self.label
+
+    def moved(self, new_site: Callable[[Site], Site | None]) -> "Emulator":
+        # The target has judged the real model. A variant must not change its mind.
+        def move(by_site: Mapping[Site, Result]) -> dict[Site, Result]:
+            return {new: value for site, value in by_site.items() if (new := new_site(site))}
+
+        refused, overrides = move(self.settings.refused), move(self.settings.arithmetic_overrides)
+        return replace(self, settings=replace(self.settings, refused=refused, arithmetic_overrides=overrides))
 
     def open(self, model: Model, number: int, variant: Subgraph) -> Run:
         return partial(run_session, self.session(model, number, variant))
@@ -77,13 +97,12 @@ class Emulator(Engine):
         return run
 
     def session(self, model: Model, number: int, variant: Subgraph) -> Session:
-        # The target has judged the real model. A variant must not change its mind.
-        settings = replace(
-            self.settings,
-            refused=_moved(self.settings.refused, number),
-            arithmetic_overrides=_moved(self.settings.arithmetic_overrides, number),
-        )
-        return Session(_with_main(model, variant), settings)
+        moved = self.moved(lambda site: (0, site[1]) if site[0] == number else site if site[0] else None)
+        return Session(_with_main(model, variant), moved.settings)
+
+
+PLAIN = Emulator("tfemu", Settings(("numpy",)))
+"""For what runs only once, so that compiling it would not pay."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +116,10 @@ class LiteRT(Engine):
     @property
     def shows_weights(self) -> bool:
         return self.kernels is not Kernels.XNNPACK
+
+    @property
+    def fuses(self) -> bool:
+        return self.kernels is not Kernels.REFERENCE
 
     def open(self, model: Model, number: int, variant: Subgraph) -> Run:
         foreign = Foreign(write_model(_with_main(model, variant)), self.kernels)
@@ -168,7 +191,9 @@ def _emulator(model: Model, emulation: Emulation, base: Settings) -> Emulator:
         name += f" in {precision}"
     if base.backends != DEFAULT_BACKENDS:
         name += f" on {', '.join(base.backends)}"
-    return Emulator(name, settings_for(model, target, force_cpu, base, precision))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The result has these too.
+        settings = settings_for(model, target, force_cpu, base, precision)
+    return Emulator(name, settings, tuple(target_hazards(model, target, force_cpu)))
 
 
 def run_session(session: Session, feeds: Mapping[int, Array], fetches: Sequence[int]) -> Tensors:
@@ -180,15 +205,5 @@ def run_session(session: Session, feeds: Mapping[int, Array], fetches: Sequence[
     return {index: linked.tensors[index].copy() for index in fetches}
 
 
-def has_state(model: Model) -> bool:
-    tensors = (tensor for subgraph in model.subgraphs for tensor in subgraph.tensors)
-    return any(tensor.is_variable or tensor.type is TensorType.RESOURCE for tensor in tensors)
-
-
 def _with_main(model: Model, variant: Subgraph) -> Model:
     return Model((variant, *model.subgraphs[1:]))
-
-
-def _moved(by_site: Mapping[Site, Result], number: int) -> dict[Site, Result]:
-    callees = {site: value for site, value in by_site.items() if site[0]}
-    return callees | {(0, index): value for (n, index), value in by_site.items() if n == number}

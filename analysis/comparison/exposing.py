@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tfemu.parsers.enums import TensorType
-from tfemu.parsers.model import ABSENT, Array, Subgraph
+from tfemu.parsers.model import ABSENT, Array, Model, Subgraph
 
 _HANDLES = (TensorType.RESOURCE, TensorType.VARIANT)
 _WEIGHT_DECODERS = ("DEQUANTIZE", "DENSIFY")
@@ -42,6 +42,11 @@ def results(subgraph: Subgraph, index: int) -> list[int]:
 
 def variables(subgraph: Subgraph) -> list[int]:
     return [index for index, tensor in enumerate(subgraph.tensors) if tensor.is_variable]
+
+
+def has_state(model: Model) -> bool:
+    tensors = (tensor for subgraph in model.subgraphs for tensor in subgraph.tensors)
+    return any(tensor.is_variable or tensor.type is TensorType.RESOURCE for tensor in tensors)
 
 
 def exposed(subgraph: Subgraph, with_weights: bool) -> Variant:
@@ -78,7 +83,7 @@ def cut(subgraph: Subgraph, known: Mapping[int, Array], with_weights: bool) -> V
     return Variant(rewritten, inputs, whole.outputs)
 
 
-def spans(subgraph: Subgraph, known: Container[int]) -> list[frozenset[int]]:
+def covered(subgraph: Subgraph, known: Container[int]) -> list[frozenset[int]]:
     """For each operator, return those that `cut` runs to get from known tensors to its result."""
     found: list[frozenset[int]] = []
     hidden: dict[int, frozenset[int]] = {}
@@ -99,9 +104,3 @@ def without_padding(subgraph: Subgraph, frame: Mapping[int, Array]) -> dict[int,
                 cleared[index] = frame[index].copy()
                 cleared[index][:, int(np.nan_to_num(frame[count]).clip(0, 1 << 30).max()) :] = 0
     return cleared
-
-
-def first_operators(subgraph: Subgraph, count: int) -> Subgraph:
-    written = {index for position in range(count) for index in results(subgraph, position)}
-    outputs = tuple(sorted(written - decoded_weights(subgraph)))
-    return replace(subgraph, operators=subgraph.operators[:count], outputs=outputs)

@@ -1,23 +1,30 @@
 """From both sides' tensors to a result for each operator and output."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from tfemu.analysis.comparison.exposing import decoded_weights, results, spans
-from tfemu.analysis.comparison.metrics import Pair, measure, pair_up
-from tfemu.analysis.comparison.result import OperatorResult
-from tfemu.analysis.comparison.tracing import Call, Frames
-from tfemu.analysis.comparison.verdicts import Case, Verdict, objection, twin_objection
+from tfemu.analysis.comparison.exposing import covered, decoded_weights, results
+from tfemu.analysis.comparison.frames import Call, Frames
+from tfemu.analysis.comparison.metrics import measure
+from tfemu.analysis.comparison.pairs import Pair, pair_up
+from tfemu.analysis.comparison.real_numbers import errors_from_real_result
+from tfemu.analysis.comparison.result import OperatorResult, Verdict
+from tfemu.analysis.comparison.verdicts import Case, objection
+from tfemu.delegate.overflows import overflow_cause
 from tfemu.parsers.calls import called_subgraphs
 from tfemu.parsers.constants import constant_array
 from tfemu.parsers.model import Array, Model, Subgraph, Tensor
 
+_TIMES_NEARER = 3
+# Rounding alone leaves a code nearer than this to the real result.
+_WRONG_STEPS = 0.9
+
 
 @dataclass(frozen=True)
-class Both:
+class Sides:
     """The tensors of both sides, by the first side's indices."""
 
     got: Frames
@@ -49,25 +56,28 @@ class Both:
 @dataclass(frozen=True)
 class Evidence:
     model: Model
-    whole: Both
+    whole: Sides
     """Each side left to itself."""
-    local: Both
+    local: Sides
     """One side replayed on the other's tensors."""
     fed: Frames
     """Those tensors."""
-    peers: Callable[[], Sequence[Both]] = tuple
+    covers: Mapping[int, Sequence[frozenset[int]]]
+    """What `covered` gives for the outermost subgraph, of which `fed` has only one span."""
+    names: tuple[str, str] = ("", "")
+    peers: Callable[[], Sequence[Sides]] = tuple
     """Other correct kernels against the replayed side, on the same tensors."""
 
-    def operators(self, number: int) -> Iterator[OperatorResult]:
+    def operators(self, number: int, positions: Iterable[int]) -> Iterator[OperatorResult]:
         subgraph = self.model.subgraphs[number]
         known = next((frame for call, frame in self.fed.items() if call.subgraph == number), None)
-        weights = decoded_weights(subgraph)
-        for index, span in enumerate(spans(subgraph, known or {})):
-            operator, outputs = subgraph.operators[index], results(subgraph, index)
+        weights, covers = decoded_weights(subgraph), self.covers.get(number) or covered(subgraph, known or {})
+        for index in positions:
+            operator, outputs, span = subgraph.operators[index], results(subgraph, index), covers[index]
             row = OperatorResult(number, index, operator.name, calls=called_subgraphs(operator))
             judged = [self._judge(row, output, sorted(span)) for output in outputs]
             if checked := [each for each in judged if each.local or each.verdict is Verdict.SUSPECT]:
-                yield max(checked, key=_badness)
+                yield max(checked, key=badness)
             elif known is None:
                 yield replace(row, reason="its subgraph did not run, or cannot run apart from its caller")
             elif not outputs:
@@ -100,16 +110,39 @@ class Evidence:
             return row
         if not row.local.differing:
             return replace(row, verdict=Verdict.EXACT)
-        if self.local.twins:
-            reason = twin_objection(pair, row.local)
-        else:
-            operand = partial(self._operand, subgraph, list(pair.shapes))
-            peer_errors = partial(self._peer_errors, row.subgraph, output)
-            operators = [subgraph.operators[index] for index in span]
-            reason = objection(
-                Case(subgraph, operators[-1], operators, pair, row.local, operand, peer_errors)
+        if self.local.twins:  # Their suspects depend on what becomes of the outputs.
+            return replace(row, verdict=Verdict.ROUNDING)
+        operand = partial(self._operand, subgraph, list(pair.shapes))
+        peer_errors = partial(self._peer_errors, row.subgraph, output)
+        operators = [subgraph.operators[index] for index in span]
+        case = Case(subgraph, operators[-1], operators, pair, row.local, operand, peer_errors)
+        reason = objection(case)
+        row = replace(row, verdict=Verdict.SUSPECT if reason else Verdict.ROUNDING, reason=reason)
+        return self._arbitrated(row, case) if len(span) == 1 else row
+
+    def _arbitrated(self, row: OperatorResult, case: Case) -> OperatorResult:
+        """Say which side is right, if real numbers tell. Only a known overflow of codes clears the first."""
+        is_codes = case.pair.is_integer
+        cause = overflow_cause(case.subgraph, case.operator) if row.reason or is_codes else ""
+        if not (row.reason or cause):
+            return row
+        errors = errors_from_real_result(case.subgraph, case.operator, case.pair, case.operand)
+        is_wrong = errors and (row.reason or max(errors) > _WRONG_STEPS * case.pair.scale)
+        if not (errors and is_wrong and max(errors) > _TIMES_NEARER * min(errors)):
+            return (
+                replace(row, reason=f"{row.reason}; TFLite can overflow here")
+                if row.reason and cause
+                else row
             )
-        return replace(row, verdict=Verdict.SUSPECT if reason else Verdict.ROUNDING, reason=reason)
+        right, wrong = self.names if errors.got < errors.expected else self.names[::-1]
+        if not cause:
+            return replace(row, reason=f"{row.reason}; in real numbers, {right} comes nearer than {wrong}")
+        overflow = (
+            f"there is an overflow in {wrong} at {row.label}, since {cause}; the result of {right} is right"
+        )
+        if is_codes and errors.got < errors.expected:
+            return replace(row, verdict=Verdict.UNCHECKED, reason=overflow, oracle_overflows=True)
+        return replace(row, verdict=Verdict.SUSPECT, reason=overflow.replace(f" at {row.label}", ""))
 
     def _operand(self, subgraph: Subgraph, calls: Sequence[Call], index: int) -> list[Array]:
         if subgraph.tensors[index].is_constant:
@@ -122,5 +155,7 @@ class Evidence:
         return [measure(pair).rmse for pair in pairs if pair]
 
 
-def _badness(row: OperatorResult) -> tuple[float, ...]:
-    return row.verdict.rank, *(error.max_abs if error else 0 for error in (row.local, row.accumulated))
+def badness(row: OperatorResult) -> tuple[float, ...]:
+    is_suspect = row.verdict is Verdict.SUSPECT
+    rank = is_suspect, row.oracle_overflows, row.verdict.rank
+    return *rank, *(error.max_abs if error else 0 for error in (row.local, row.accumulated))

@@ -1,44 +1,16 @@
 """How far one side's values for a tensor are from the other's."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from tfemu.analysis.comparison.tracing import Call
-from tfemu.parsers.enums import TensorType
-from tfemu.parsers.inputs.values import integer_range, quantization_of, real_values
-from tfemu.parsers.model import Array, Tensor
+from tfemu.analysis.comparison.pairs import Block, Pair
+from tfemu.parsers.inputs.values import integer_range, quantization_of
+from tfemu.parsers.model import Array
 
 _BINS_EACH_WAY = 10
-
-
-@dataclass(frozen=True)
-class Pair:
-    """Both sides' values as rows of channels, from every call. Integers are still the stored ones."""
-
-    tensor: Tensor
-    got: Array
-    expected: Array
-    shapes: Mapping[Call, tuple[int, ...]]
-
-    @property
-    def is_integer(self) -> bool:
-        return self.tensor.dtype.kind != "O" and self.got.dtype.kind == "i"
-
-    @property
-    def scale(self) -> float:
-        quantization = quantization_of(self.tensor)
-        scale = float(quantization.scales.max()) if quantization else 1.0
-        # With a damaged scale, only the stored steps mean anything.
-        return scale if np.isfinite(scale) else 1.0
-
-    def real(self, values: Array) -> Array:
-        quantization = quantization_of(self.tensor)
-        zero_point = quantization.zero_point if quantization else 0
-        return np.asarray((values - float(zero_point)) * self.scale, np.float64)
 
 
 @dataclass(frozen=True)
@@ -74,83 +46,67 @@ class Metrics:
     worst: Worst | None
     histogram: dict[str, list[float]]
 
+    @property
+    def is_finite(self) -> bool:
+        """False if only one side has a NaN or an infinity somewhere."""
+        return self.worst is None or math.isfinite(self.worst.got - self.worst.expected)
+
+    def is_below(self, least_sqnr_db: float) -> bool:
+        """Tell whether too little of the signal is left. Any noise is too much where none is expected."""
+        return self.rmse > 0 if self.sqnr_db is None else self.sqnr_db < least_sqnr_db
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
-def pair_up(tensor: Tensor, arrays: Mapping[Call, tuple[Array, Array]], twin: Tensor | None = None) -> Pair:
-    """Join arrays of equal shapes. The expected ones of a `twin` become this tensor's units."""
-    shapes = {call: got.shape for call, (got, _) in arrays.items()}
-    widths = {shape[-1] if shape else 1 for shape in shapes.values()}
-    width = max(widths.pop(), 1) if len(widths) == 1 else 1
-    got, expected = (np.concatenate([both[side].ravel() for both in arrays.values()]) for side in (0, 1))
-    if tensor.dtype.kind == "O":
-        # Strings are equal or not, so each becomes its rank.
-        ranks = np.unique(np.concatenate([got, expected]).astype(bytes), return_inverse=True)[1]
-        got, expected = np.split(ranks.astype(np.float64), 2)
-    elif twin is not None:
-        quantization = quantization_of(tensor)
-        expected = real_values(expected, twin).astype(np.float64)
-        if quantization:
-            # Finer than this is the noise of float32, which would make a mere RESHAPE look inexact.
-            expected = np.round(expected / quantization.scale + quantization.zero_point, 2)
-    got, expected = (_widened(each, tensor).reshape(-1, width) for each in (got, expected))
-    return Pair(tensor, got, expected, shapes)
-
-
-def _widened(array: Array, tensor: Tensor) -> Array:
-    if tensor.type is TensorType.BFLOAT16 and array.dtype == np.uint16:
-        array = (array.astype(np.uint32) << 16).view(np.float32)
-    if array.dtype.kind in "biu":
-        return array.astype(np.int32 if array.dtype.itemsize <= 2 else np.int64)
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
-
-
-def unequal(pair: Pair) -> Array:
-    """Zeros of either sign are equal, and so are all NaNs."""
-    differs: Array = pair.got != pair.expected
-    return differs if pair.is_integer else differs & ~(np.isnan(pair.got) & np.isnan(pair.expected))
-
-
-def distances(pair: Pair) -> Array:
-    """Return the absolute differences in stored units. A NaN or infinity on one side is infinitely far."""
-    with np.errstate(invalid="ignore"):
-        apart = np.abs(np.subtract(pair.got, pair.expected, dtype=np.result_type(pair.got, np.float64)))
-    return np.where(unequal(pair), np.nan_to_num(apart, nan=np.inf, posinf=np.inf), 0)
-
-
+@np.errstate(over="ignore", invalid="ignore")
 def measure(pair: Pair) -> Metrics:
-    changed = int(np.count_nonzero(unequal(pair)))
-    got, expected = _finite_parts(pair)
-    error = got - expected
-    noise, signal, power = float(error @ error), float(expected @ expected), float(got @ got)
-    largest = float(np.abs(error).max(initial=0))
-    sides = pair.got, pair.expected
+    changed = finite = worst_at = 0
+    peak = largest = 0.0
+    farthest, sums = -1.0, np.zeros(5)
+    for block in pair.blocks():
+        got, expected = _finite_parts(block)
+        finite += got.size
+        peak = max(peak, float(np.abs(expected).max(initial=0)))
+        if not block.differs.any():
+            sums[2:] += expected @ expected
+            continue
+        changed += int(np.count_nonzero(block.differs))
+        error = got - expected
+        sums += error.sum(), error @ error, expected @ expected, got @ got, got @ expected
+        largest = max(largest, float(np.abs(error).max(initial=0)))
+        distances = np.where(block.differs, block.distances(), -1)
+        if distances.max() > farthest:
+            farthest, worst_at = float(distances.max()), block.start + int(distances.argmax())
+    total, noise, signal, power, shared = sums.tolist()
+    sides, is_quantized = (pair.got, pair.expected), quantization_of(pair.tensor) is not None
     return Metrics(
         values=pair.got.size,
-        peak=float(np.abs(expected).max(initial=0)),
+        peak=peak,
         differing=changed / max(pair.got.size, 1),
         max_abs=largest,
         max_steps=_whole(largest / pair.scale) if pair.is_integer else None,
-        mean=float(error.sum()) / max(error.size, 1),
-        rmse=math.sqrt(noise / max(error.size, 1)),
-        sqnr_db=10 * math.log10(signal / noise) if noise and signal else None,
-        cosine=min(float(got @ expected) / math.sqrt(signal * power), 1) if signal * power else None,
-        nan=[0 if pair.is_integer else int(np.isnan(side).sum()) for side in sides],
-        inf=[0 if pair.is_integer else int(np.isinf(side).sum()) for side in sides],
-        saturated=[_saturated(side, pair.tensor) for side in sides] if quantization_of(pair.tensor) else None,
-        worst=_worst(pair) if changed else None,
-        histogram=_histogram(error / pair.scale, largest / pair.scale, pair.expected.dtype.kind == "i"),
+        mean=total / max(finite, 1),
+        rmse=math.sqrt(noise / max(finite, 1)),
+        sqnr_db=10 * (math.log10(signal) - math.log10(noise)) if _are_sizes(signal, noise) else None,
+        cosine=min(shared / math.sqrt(signal * power), 1) if _are_sizes(signal * power) else None,
+        nan=[int(np.count_nonzero(np.isnan(side))) for side in sides],
+        inf=[int(np.count_nonzero(np.isinf(side))) for side in sides],
+        saturated=_saturated(pair) if is_quantized else None,
+        worst=_worst(pair, worst_at) if changed else None,
+        histogram=_histogram(pair, largest / pair.scale, finite),
     )
 
 
-def _finite_parts(pair: Pair) -> tuple[Array, Array]:
-    got, expected = pair.got.ravel(), pair.expected.ravel()
-    if got.dtype.kind == "c":
-        got, expected = got.view(np.float64), expected.view(np.float64)
-    if not pair.is_integer and not (finite := np.isfinite(got) & np.isfinite(expected)).all():
-        got, expected = got[finite], expected[finite]
-    return pair.real(got), pair.real(expected)
+def _are_sizes(*sums: float) -> bool:
+    """Sums of squares of double values can overflow."""
+    return all(0 < each < math.inf for each in sums)
+
+
+def _finite_parts(block: Block) -> tuple[Array, Array]:
+    got, expected = block.got.view(np.float64), block.expected.view(np.float64)
+    finite = np.isfinite(got) & np.isfinite(expected)
+    return (got, expected) if finite.all() else (got[finite], expected[finite])
 
 
 def _whole(steps: float) -> float:
@@ -158,31 +114,36 @@ def _whole(steps: float) -> float:
     return int(rounded) if rounded.is_integer() else rounded
 
 
-def _saturated(codes: Array, tensor: Tensor) -> float:
-    lowest, highest = integer_range(tensor)
-    return int(np.count_nonzero((codes <= lowest) | (codes >= highest))) / max(codes.size, 1)
+def _saturated(pair: Pair) -> list[float]:
+    ends = np.array(integer_range(pair.tensor))
+    ranges = (pair.got, ends), (pair.expected, pair.real(ends) if pair.of_twin else ends)
+    counts = (np.count_nonzero((values <= low) | (values >= high)) for values, (low, high) in ranges)
+    return [int(count) / max(pair.got.size, 1) for count in counts]
 
 
-def _worst(pair: Pair) -> Worst:
-    flat = offset = int(distances(pair).argmax())
-    calls = iter(pair.shapes.items())
+def _worst(pair: Pair, position: int) -> Worst:
+    offset, calls = position, iter(pair.shapes.items())
     call, shape = next(calls)
     while offset >= math.prod(shape):
         offset -= math.prod(shape)
         call, shape = next(calls)
-    values = [side.flat[flat] for side in (pair.got, pair.expected)]
-    got, expected = (float(pair.real(abs(v) if np.iscomplexobj(v) else v)) for v in values)
-    codes = [int(v) if isinstance(v, np.integer) and quantization_of(pair.tensor) else None for v in values]
-    index = [int(position) for position in np.unravel_index(offset, shape)] if shape else []
-    return Worst(index, call.path[0], call.path[-1] if len(call.path) > 1 else None, got, expected, *codes)
+    stored = pair.got[position], pair.expected[position]
+    real = pair.real(stored[0]), stored[1] if pair.of_twin else pair.real(stored[1])
+    got, expected = (float(abs(value) if np.iscomplexobj(value) else value) for value in real)
+    codes = [int(v) if isinstance(v, np.integer) and quantization_of(pair.tensor) else None for v in stored]
+    index = [int(each) for each in np.unravel_index(offset, shape)] if shape else []
+    return Worst(index, call.path[0], None if call.is_outermost else call.path[-1], got, expected, *codes)
 
 
-def _histogram(error: Array, largest: float, whole: bool) -> dict[str, list[float]]:
+def _histogram(pair: Pair, largest: float, count: int) -> dict[str, list[float]]:
     """Count signed errors, in steps for an integer tensor, in bins that are centred on zero."""
-    if not largest:
-        return {"centers": [0], "counts": [error.size]}
-    width = math.ceil(round(largest) / _BINS_EACH_WAY) if whole else largest / _BINS_EACH_WAY
+    is_whole = pair.is_integer and not pair.of_twin and math.isfinite(largest)
+    width = math.ceil(round(largest) / _BINS_EACH_WAY) if is_whole else largest / _BINS_EACH_WAY
+    if not _are_sizes(width):
+        return {"centers": [0], "counts": [count]}
     reach = round(largest / width)
-    bins = np.rint(error / width).astype(np.intp).clip(-reach, reach) + reach
-    counts = np.bincount(bins, minlength=2 * reach + 1)
-    return {"centers": [width * k for k in range(-reach, reach + 1)], "counts": counts.tolist()}
+    counts = np.zeros(2 * reach + 1, np.int64)
+    for got, expected in map(_finite_parts, pair.blocks()):
+        bins = np.rint((got - expected) / pair.scale / width).clip(-reach, reach).astype(np.intp)
+        counts += np.bincount(bins + reach, minlength=counts.size)
+    return {"centers": [width * k for k in range(-reach, reach + 1)], "counts": list(map(int, counts))}

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfemu.analysis.comparison.metrics import Pair, distances
+from tfemu.analysis.comparison.pairs import Pair
 from tfemu.errors import InputError
 from tfemu.parsers.inputs.values import quantization_of
 from tfemu.parsers.model import Subgraph
+
+# A limit that is a whole number of steps must admit that many, however the products round.
+_SLACK = 1 + 1e-12
 
 
 @dataclass(frozen=True)
@@ -28,16 +31,18 @@ class Limits:
             raise InputError("max_steps has no meaning here, since no output is quantised; use atol or rtol")
 
     def broken(self, pair: Pair, step: float | None) -> Iterator[str]:
-        apart = distances(pair)
         if self.max_steps is not None and step:
-            most = round(float(apart.max(initial=0)) * pair.scale / step, 2)
+            most = round(pair.largest_distance() / step, 2)
             if most > self.max_steps:
                 yield f"is {most:g} steps off, and the limit is {self.max_steps}"
         if self.atol is not None or self.rtol is not None:
             atol, rtol = self.atol or 0, self.rtol or 0
-            sizes = np.abs(pair.real(pair.expected) if pair.is_integer else pair.expected)
-            if count := np.count_nonzero(apart * pair.scale > atol + rtol * np.nan_to_num(sizes, posinf=0)):
-                yield f"has {count:,} of {apart.size:,} values beyond atol {atol:g} and rtol {rtol:g}"
+            beyond = (
+                block.distances() > atol * _SLACK + rtol * np.nan_to_num(np.abs(block.expected), posinf=0)
+                for block in pair.blocks()
+            )
+            if count := sum(map(np.count_nonzero, beyond)):
+                yield f"has {count:,} of {pair.got.size:,} values beyond atol {atol:g} and rtol {rtol:g}"
 
 
 def step_of(subgraph: Subgraph, index: int) -> float | None:

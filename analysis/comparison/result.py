@@ -2,11 +2,24 @@
 
 import math
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 from tfemu.analysis.comparison.metrics import Metrics
-from tfemu.analysis.comparison.verdicts import Verdict
 from tfemu.analysis.text import site
+
+
+class Verdict(StrEnum):
+    """From best to worst."""
+
+    UNCHECKED = "unchecked"
+    EXACT = "exact"
+    ROUNDING = "rounding"
+    SUSPECT = "suspect"
+
+    @property
+    def rank(self) -> int:
+        return list(Verdict).index(self)
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,8 @@ class OperatorResult:
     layers: tuple[str, ...] = ()
     arithmetic: dict[str, Any] | None = None
     """With `engine` and `layers`, how tfemu ran it, if that is the side under test."""
+    oracle_overflows: bool = False
+    """Whether the other side overflowed here, while the side under test gave the mathematical result."""
 
     @property
     def site(self) -> str:
@@ -76,11 +91,17 @@ class Comparison:
     outputs: tuple[OutputResult, ...] = ()
     operators: tuple[OperatorResult, ...] = ()
     failures: tuple[str, ...] = ()
-    """What fails the check apart from a suspect operator: a crash, or a broken limit."""
+    """What else fails the check: a crash, an overflow, a ruined output or a broken limit."""
     inputs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     twins: bool = False
     """Whether the sides are two models, so that every operator is expected to add error."""
+    warnings: tuple[str, ...] = ()
+    """What is known to be wrong with the model or on the target, whatever this run showed."""
+    caveats: tuple[str, ...] = ()
+    """Why an agreement of the sides would not hold for the device."""
+    stale: str = ""
+    """Why a dump's inner tensors were set aside."""
 
     def __repr__(self) -> str:
         return f"<Comparison of {self.side} against {self.against}. {self.summary}>"
@@ -114,13 +135,23 @@ class Comparison:
 
     @property
     def summary(self) -> str:
+        return f"{self.stale[0].upper()}{self.stale[1:]}. {self._finding}" if self.stale else self._finding
+
+    @property
+    def _finding(self) -> str:
         if first := self.first_suspect:
             others = f", or one of the {len(first.covers) - 1} before it" if first.covers else ""
             return f"The first suspect is {first.label}{others}: {first.reason}."
+        noisiest = next((row for row in self.ranked_operators[:1] if _local_ratio(row) < math.inf), None)
+        blame = f" The most error is added by {noisiest.label}." if noisiest and self.twins else ""
         if self.failures:
-            return f"The check failed: {self.failures[0]}."
-        if self.twins and self.counts[Verdict.ROUNDING]:
-            return f"No operator is suspect. The most error is added by {self.ranked_operators[0].label}."
+            rest = " No operator is suspect." if self.operators else ""
+            return f"The check failed: {self.failures[0]}.{rest}{blame}"
+        if self.caveats:
+            caveats = ", and ".join(self.caveats)
+            return f"No operator is suspect here, but the device may differ: {caveats}.{blame}"
+        if blame:
+            return f"No operator is suspect.{blame}"
         if self.counts[Verdict.ROUNDING] or any(each.verdict is Verdict.ROUNDING for each in self.outputs):
             return "No operator is suspect: the sides differ only by rounding."
         if any(row.verdict is Verdict.UNCHECKED and row.tensor is not None for row in self.operators):
@@ -140,6 +171,9 @@ class Comparison:
             "first_suspect": first and _identity(first),
             "failures": list(self.failures),
             "notes": list(self.notes),
+            "warnings": list(self.warnings),
+            "caveats": list(self.caveats),
+            "stale": self.stale or None,
             "outputs": [output.to_dict() for output in self.outputs],
             "operators": [operator.to_dict() for operator in self.operators],
             "ranking": [

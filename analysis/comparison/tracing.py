@@ -1,106 +1,101 @@
 """Recording the tensors of a run, and replaying each operator on another side's tensors.
 
-These functions run in a child process for real engines, so they take the model as bytes.
+For real engines these functions run in a child process.
 """
 
-from bisect import bisect_left
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
-from tfemu.analysis.comparison.engines import Emulator, Engine, Run, Tensors, run_session
-from tfemu.analysis.comparison.exposing import (
-    Variant,
-    cut,
-    exposed,
-    first_operators,
-    variables,
-    without_padding,
-)
-from tfemu.errors import Error
+from tfemu.analysis.comparison.engines import Emulator, Engine, Run, run_session
+from tfemu.analysis.comparison.exposing import Variant, cut, exposed, variables, without_padding
+from tfemu.analysis.comparison.frames import Call, Frames, Tensors
 from tfemu.parsers.calls import called_subgraphs, reachable
 from tfemu.parsers.constants import constant_array
+from tfemu.parsers.content import stored_content
 from tfemu.parsers.model import Array, Model, Operator, Subgraph
 from tfemu.parsers.reader import read_model
 from tfemu.runtime.api.execution_plan import execution_plan
 from tfemu.runtime.fallback.blockers import handle_type
 from tfemu.runtime.fallback.foreign import Rejected
-from tfemu.runtime.fallback.isolation import Crash, ForkServer
+from tfemu.runtime.fallback.isolation import ForkServer
 from tfemu.runtime.fallback.litert import runtime
 from tfemu.runtime.settings import Site
 
 Result = TypeVar("Result")
-Steps = Sequence[Sequence[Array]]
-"""The inputs of each of several runs. State carries from one to the next."""
 
 _ITERATIONS_TRACED = 16
 _CALLS_TRACED = 256
-_LONGEST_RUN_SECONDS = 3600
-
-
-class Call(NamedTuple):
-    """One run of a subgraph."""
-
-    subgraph: int
-    path: tuple[int, ...]
-    """The step, and then an operator's index and an iteration for each call on the way here."""
-
-
-Frames = dict[Call, Tensors]
-"""The inputs and results of each call, and its variables as they were before it."""
+LONGEST_RUN_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class Trace:
-    frames: Frames
+class OrdinaryRun:
     ends: Frames
-    """The inputs and outputs of an ordinary run."""
-    plan: Mapping[Site, Mapping[str, Any]] = field(default_factory=dict)
-    """tfemu's engine and layers for each operator in that run."""
+    """The outputs."""
+    plan: Mapping[Site, Mapping[str, Any]]
+    """tfemu's engine and layers for each operator."""
 
 
-def guarded(function: Callable[..., Result], engine: Engine, *arguments: Any) -> Result:
-    """Return `function(engine, *arguments)`. A real engine can abort, so it gets a child process."""
+def guarded(function: Callable[..., Result], engine: Engine, model: Model | bytes, *arguments: Any) -> Result:
+    """Return `function(engine, model, *arguments)`. A real engine can abort, so it gets a child process."""
     if isinstance(engine, Emulator):
-        return function(engine, *arguments)
+        return function(engine, model, *arguments)
     try:
-        return _CHILDREN.call(function, engine, *arguments, timeout=_LONGEST_RUN_SECONDS)
+        if isinstance(model, bytes):
+            return _CHILDREN.call(function, engine, model, *arguments, timeout=LONGEST_RUN_SECONDS)
+        with tempfile.TemporaryDirectory() as folder:
+            sent = ModelFile(model, Path(folder))
+            return _CHILDREN.call(function, engine, sent, *arguments, timeout=LONGEST_RUN_SECONDS)
     except Rejected as error:
         raise Rejected(f"the model does not run on {engine.name}: it {error}") from None
 
 
-def run_whole(engine: Engine, content: bytes, number: int, steps: Steps) -> Trace:
+class ModelFile:
+    """Unpickles as the model. A file is mapped, where bytes would be copied by each process on the way."""
+
+    def __init__(self, model: Model, folder: Path) -> None:
+        self._path = folder / "model.tflite"
+        self._path.write_bytes(stored_content(model))
+
+    def __reduce__(self) -> tuple[Callable[[Path], Model], tuple[Path]]:
+        return read_model, (self._path,)
+
+
+def run_whole(engine: Engine, model: Model, inputs: Frames) -> OrdinaryRun:
     """Run the model as it is, which leaves the engine free to fuse operators."""
-    model = read_model(content)
+    number = next(iter(inputs)).subgraph
     subgraph = model.subgraphs[number]
     session = engine.session(model, number, subgraph) if isinstance(engine, Emulator) else None
     run = partial(run_session, session) if session else engine.open(model, number, subgraph)
-    ends = {}
-    for step, inputs in enumerate(steps):
-        feeds = dict(zip(subgraph.inputs, inputs, strict=True))
-        ends[Call(number, (step,))] = feeds | without_padding(subgraph, run(feeds, subgraph.outputs))
+    ends = {call: without_padding(subgraph, run(feeds, subgraph.outputs)) for call, feeds in inputs.items()}
     plan = execution_plan(session, [0]) if session else []
-    return Trace(ends, ends, {(row["subgraph"] or number, row["index"]): row for row in plan})
+    return OrdinaryRun(ends, {(row["subgraph"] or number, row["index"]): row for row in plan})
 
 
-def record(engine: Engine, content: bytes, number: int, steps: Steps) -> Frames:
-    recorder = _Recorder(engine, read_model(content))
-    for step, inputs in enumerate(steps):
-        recorder.call(Call(number, (step,)), inputs)
-    return recorder.frames
+def record(engine: Engine, model: Model, inputs: Frames) -> Frames:
+    """Return what each operator gives, also in the subgraphs that are called."""
+    recorder = _Recorder(engine, model)
+    for call, feeds in inputs.items():
+        recorder.call(call, [feeds[index] for index in model.subgraphs[call.subgraph].inputs])
+    # The caller has the inputs, and they may be large.
+    return {
+        call: {index: array for index, array in frame.items() if index not in inputs.get(call, ())}
+        for call, frame in recorder.frames.items()
+    }
 
 
-def replay(engine: Engine, content: bytes, frames: Frames, count: int | None = None) -> Frames:
-    """Return what each operator, or each of the first `count`, gives for the inputs in the frames."""
-    model = read_model(content)
+def replay(engine: Engine, model: Model, frames: Frames) -> Frames:
+    """Return what each operator gives for the inputs in the frames."""
     opened: dict[int, tuple[Variant, Run]] = {}
     replayed = {}
     for call, frame in frames.items():
         subgraph = model.subgraphs[call.subgraph]
-        subgraph = subgraph if count is None else first_operators(subgraph, count)
         if call.subgraph not in opened:
             variant = cut(subgraph, frame, engine.shows_weights)
             opened[call.subgraph] = variant, engine.open(model, call.subgraph, variant.subgraph)
@@ -110,48 +105,6 @@ def replay(engine: Engine, content: bytes, frames: Frames, count: int | None = N
         shown = run(feeds | state, variant.subgraph.outputs)
         replayed[call] = _originals(subgraph, variant, shown)
     return replayed
-
-
-def replay_start(engine: Engine, content: bytes, frames: Frames) -> Frames:
-    """Replay the main subgraph as far as the engine can take the frames' tensors."""
-    main = {call: frame for call, frame in frames.items() if len(call.path) == 1}
-    longest: Frames = {}
-
-    def fails(count: int) -> bool:
-        try:
-            longest.update(guarded(replay, engine, content, main, count))
-        except Error:
-            return True
-        return False
-
-    _first_failure(read_model(content).subgraphs[next(iter(main)).subgraph], fails)
-    return longest
-
-
-def crashing_operator(engine: Engine, content: bytes, number: int, steps: Steps) -> int | None:
-    def dies(count: int) -> bool:
-        try:
-            guarded(_run_first, engine, content, number, steps, count)
-        except (Crash, Rejected) as error:
-            return isinstance(error, Crash)
-        return False
-
-    return _first_failure(read_model(content).subgraphs[number], dies)
-
-
-def _first_failure(subgraph: Subgraph, fails: Callable[[int], bool]) -> int | None:
-    """Find by bisection the operator from which on the start of a subgraph fails."""
-    index = bisect_left(range(1, len(subgraph.operators) + 1), True, key=fails)
-    return index if index < len(subgraph.operators) else None
-
-
-def _run_first(engine: Engine, content: bytes, number: int, steps: Steps, count: int) -> None:
-    model = read_model(content)
-    start = first_operators(model.subgraphs[number], count)
-    if start.outputs:
-        run = engine.open(model, number, start)
-        for inputs in steps:
-            run(dict(zip(start.inputs, inputs, strict=True)), ())
 
 
 class _Recorder:

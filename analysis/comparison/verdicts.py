@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+from operator import attrgetter
 
 import numpy as np
 
@@ -11,35 +11,31 @@ from tfemu.analysis.comparison import wording
 from tfemu.analysis.comparison.allowances import (
     HALF_OF_PEAK,
     PRODUCT,
+    RUINED_SQNR_DB,
     Allowance,
     allowance_for,
     combined,
     overall_drift,
 )
-from tfemu.analysis.comparison.metrics import Metrics, Pair, distances
+from tfemu.analysis.comparison.metrics import Metrics
+from tfemu.analysis.comparison.pairs import Pair
 from tfemu.parsers.inputs.values import quantization_of, real_values
 from tfemu.parsers.model import Array, Operator, Subgraph
 
 _CANCELLING = {"ADD", "ADD_N", "AVERAGE_POOL_2D", "CUMSUM", "MEAN", "SUB", "SUM"}
-_BOUNDED = {"COS", "LOG", "LOGISTIC", "SIN", "SOFTMAX", "TANH"}
+_BOUNDED = {"COS", "LOG", "SIN", "TANH"}
+_PROBABILITIES = {"LOGISTIC", "SOFTMAX"}
+_PROBABILITY_FLUSHED = 1e-5
 _SHARE_OF_TERMS = 0.1
 _TIMES_PEERS = 3
 _CHANCE_OF_FALSE_DRIFT = 1e-6
 _VALUES_FOR_DRIFT = 1 << 18
-_TWIN_LEAST_SQNR_DB = 10
-
-
-class Verdict(StrEnum):
-    """From best to worst."""
-
-    UNCHECKED = "unchecked"
-    EXACT = "exact"
-    ROUNDING = "rounding"
-    SUSPECT = "suspect"
-
-    @property
-    def rank(self) -> int:
-        return list(Verdict).index(self)
+_EXCUSABLE_SQNR_DB = 10
+_MOST_TIES = 0.75
+_VALUES_FOR_SWAMPING = 8
+# Attention masks add -10,000 or less to scores that are far smaller.
+_MASK = -9000
+_LARGEST_SCORE = 1000
 
 
 @dataclass(frozen=True)
@@ -62,27 +58,32 @@ def objection(case: Case) -> str:
     """Return why the result is suspect, or nothing."""
     pair, error = case.pair, case.error
     allowance, amplifies = combined(allowance_for(case.subgraph, operator) for operator in case.span)
-    if not pair.is_integer and np.isinf(distances(pair)).any():
+    if not error.is_finite:
         return "it gives NaN or infinity where the other side does not, or the reverse"
     if quantization_of(pair.tensor):
-        found = _too_many_steps(pair, error, allowance) or ("" if amplifies else _drift(case, allowance))
+        found = _too_many_steps(pair, error, allowance) or _swamped(case)
+        found = found or ("" if amplifies else _drift(case, allowance))
     elif pair.is_integer or pair.tensor.dtype.kind == "O":
         found = "" if _only_breaks_ties(case) else f"{wording.percent(error.differing)} of its values differ"
     else:
-        found = _too_far(case, allowance)
-    if not (found and amplifies):
+        found = _too_far(case, allowance) or (_swamped(case) if amplifies else "")
+    # Another kernel's being as wrong excuses an error only up to a point.
+    if not (found and amplifies) or error.is_below(_EXCUSABLE_SQNR_DB) or error.max_abs > error.peak / 2:
         return found
     floor = pair.scale if quantization_of(pair.tensor) else 0
     usual = max([floor / _TIMES_PEERS, *case.peer_errors()])
     return found if error.rmse > _TIMES_PEERS * usual else ""
 
 
-def twin_objection(pair: Pair, error: Metrics) -> str:
-    """Quantising adds error everywhere. Only an operator that loses most of its signal stands out."""
-    lost = error.sqnr_db is not None and error.sqnr_db < _TWIN_LEAST_SQNR_DB
-    if lost and (error.max_steps is None or error.max_steps > 1):
-        return f"its own noise leaves a signal-to-noise ratio of {error.sqnr_db:.1f} dB"
-    return "it gives NaN or infinity where its twin does not" if np.isinf(distances(pair)).any() else ""
+def _swamped(case: Case) -> str:
+    """An error within the allowance is too large all the same if it is most of the result."""
+    error = case.error
+    is_general = error.differing > _MOST_TIES and error.differing * error.values >= _VALUES_FOR_SWAMPING
+    if not (is_general and error.is_below(RUINED_SQNR_DB)):
+        return ""
+    return (
+        f"it is up to {error.max_abs:.3g} off in values up to {error.peak:.3g}, which is more than rounding"
+    )
 
 
 def _too_many_steps(pair: Pair, error: Metrics, allowance: Allowance) -> str:
@@ -97,10 +98,10 @@ def _drift(case: Case, allowance: Allowance) -> str:
     if allowance.drift >= 1:
         return ""
     pair, overall = case.pair, overall_drift(case.subgraph, case.operator, allowance)
-    width = pair.expected.shape[1]
+    width = pair.channels
     stride = max(pair.expected.size // _VALUES_FOR_DRIFT, 1)
-    expected = pair.expected[::stride].astype(np.int64)
-    errors = (pair.got[::stride] - expected).ravel()
+    got, expected = (side.reshape(-1, width)[::stride].astype(np.int64) for side in (pair.got, pair.expected))
+    errors = (got - expected).ravel()
     # A flat background repeats one rounding many times, so each code of each channel counts once.
     cells, members = np.unique((expected * width + np.arange(width)).ravel(), return_inverse=True)
     means = np.bincount(members, errors) / np.bincount(members)
@@ -134,15 +135,17 @@ def _is_drift(mean: float, count: int, allowed: float) -> bool:
 
 
 def _too_far(case: Case, allowance: Allowance) -> str:
-    share = max(allowance.of_peak, HALF_OF_PEAK if _is_half(case.pair) else 0)
-    most = share * case.error.peak
-    if case.error.max_abs > most:
+    pair, error = case.pair, case.error
+    share = max(allowance.of_peak, HALF_OF_PEAK if _is_half(pair) else 0)
+    peak = error.peak if pair.expected.dtype.kind == "c" else _peak(pair.expected)
+    most = max(share * peak, _PROBABILITY_FLUSHED if case.operator.name in _PROBABILITIES else 0)
+    if error.max_abs > most:
         most = max(most, share * _SHARE_OF_TERMS * _size_of_terms(case))
-    if case.error.max_abs <= most:
+    # A masked value is held to its own size.
+    limits = ((block, np.maximum(most, share * np.abs(block.expected))) for block in pair.blocks())
+    if error.max_abs <= most or not any((block.distances() > limit).any() for block, limit in limits):
         return ""
-    return (
-        f"it is up to {case.error.max_abs:.3g} off, and rounding explains {f'{most:.3g}' if most else 'none'}"
-    )
+    return f"it is up to {error.max_abs:.3g} off, and rounding explains {f'{most:.3g}' if most else 'none'}"
 
 
 def _is_half(pair: Pair) -> bool:
@@ -150,8 +153,10 @@ def _is_half(pair: Pair) -> bool:
     if pair.got.dtype.kind == "c":
         return False
     with np.errstate(over="ignore"):
-        fits = [np.array_equal(v.astype(np.float16), v, equal_nan=True) for v in (pair.got, pair.expected)]
-    return any(fits)
+        return any(
+            all(np.array_equal(v.astype(np.float16), v, equal_nan=True) for v in map(side, pair.blocks()))
+            for side in (attrgetter("got"), attrgetter("expected"))
+        )
 
 
 def _size_of_terms(case: Case) -> float:
@@ -171,7 +176,13 @@ def _size_of_terms(case: Case) -> float:
 
 
 def _peak(values: Array) -> float:
-    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+    """Return the largest magnitude, apart from a mask's, which would excuse any error beside it."""
+    is_finite = np.isfinite(values)
+    whole, unmasked = (
+        float(max(values.max(initial=0, where=counts), -values.min(initial=0, where=counts)))
+        for counts in (is_finite, is_finite & (values > _MASK))
+    )
+    return unmasked if unmasked < _LARGEST_SCORE else whole
 
 
 def _only_breaks_ties(case: Case) -> bool:

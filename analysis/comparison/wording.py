@@ -1,14 +1,10 @@
 """Figures as words, for the terminal and the page."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from tfemu.analysis.comparison.metrics import Metrics
+from tfemu.analysis.comparison.result import Comparison, OperatorResult
 from tfemu.analysis.text import counted
 
-if TYPE_CHECKING:
-    from tfemu.analysis.comparison.metrics import Metrics
-    from tfemu.analysis.comparison.result import Comparison, OperatorResult
+_LEAST_STEPS_SHOWN = 0.05
 
 
 def steps(count: float) -> str:
@@ -25,8 +21,10 @@ def cells(error: Metrics | None) -> tuple[str, str, str]:
         return "-", "", ""
     if not error.differing:
         return "0", "", ""
-    largest = f"{error.max_abs:.3g}" if error.max_steps is None else steps(error.max_steps)
-    if error.nan[0] != error.nan[1] or error.inf[0] != error.inf[1]:
+    # A scale may be so coarse that a whole tensor is lost within a fraction of a step.
+    in_steps = error.max_steps is not None and error.max_steps >= _LEAST_STEPS_SHOWN
+    largest = steps(error.max_steps or 0) if in_steps else f"{error.max_abs:.3g}"
+    if not error.is_finite:
         largest = "NaN" if error.nan[0] != error.nan[1] else "inf"
     return largest, percent(error.differing), "" if error.sqnr_db is None else f"{error.sqnr_db:.1f} dB"
 
@@ -46,7 +44,7 @@ def evidence(operator: OperatorResult) -> list[str]:
             f"Tensors before it are missing, so this is the work of operators {_runs(operator.covers)}."
         )
     if operator.layers:
-        lines.append(f"It ran on {operator.engine} as {', '.join(operator.layers)}.")
+        lines.append(f"It ran on {operator.engine} as {', '.join(dict.fromkeys(operator.layers))}.")
     return lines
 
 

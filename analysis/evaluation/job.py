@@ -8,11 +8,12 @@ from pathlib import PurePath
 
 import numpy as np
 
-from tfemu.analysis.comparison.engines import Engine, Run, Tensors
+from tfemu.analysis.comparison.engines import Engine, Run
 from tfemu.analysis.comparison.exposing import without_padding
-from tfemu.analysis.comparison.metrics import distances, pair_up
+from tfemu.analysis.comparison.frames import Call, Steps, Tensors
 from tfemu.analysis.comparison.output_limits import Limits, step_of
-from tfemu.analysis.comparison.tracing import Call, Steps, guarded
+from tfemu.analysis.comparison.pairs import pair_up
+from tfemu.analysis.comparison.tracing import guarded
 from tfemu.analysis.comparison.twins import Twin
 from tfemu.analysis.evaluation.datasets import Item
 from tfemu.analysis.evaluation.tally import Outcome
@@ -96,7 +97,7 @@ class Job:
                 else None
             )
             pair = pair_up(port.tensor, {Call(0, (0,)): (ours, theirs)}, twin)
-            error = max(error, float(distances(pair).max(initial=0)) * pair.scale)
+            error = max(error, pair.largest_distance())
             broken = self.limits.broken(pair, step_of(subgraph, port.index))
             complaints += [f"output {port.name!r} {complaint}" for complaint in broken]
         tops = [[] if self.scores is None else _top(side[self.scores]) for side in (got, expected)]

@@ -3,16 +3,13 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from tfemu.analysis.comparison.engines import Emulator, Tensors
+from tfemu.analysis.comparison.engines import PLAIN
 from tfemu.analysis.comparison.exposing import decoded_weights, exposed, results
+from tfemu.analysis.comparison.frames import Tensors
 from tfemu.errors import Error
 from tfemu.parsers.extract import extract
 from tfemu.parsers.model import Array, Model, Shape
 from tfemu.runtime.fallback.blockers import handle_type
-from tfemu.runtime.settings import Settings
-
-PLAIN = Emulator("tfemu", Settings(("numpy",)))
-"""Each candidate runs once, so compiling it would not pay."""
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,18 @@ from typing import Any
 
 from tfemu.analysis.comparison.comparing import Comparer
 from tfemu.analysis.comparison.dumps import Dump
+from tfemu.analysis.comparison.engines import PLAIN
 from tfemu.analysis.comparison.exposing import decoded_weights
+from tfemu.analysis.comparison.frames import Call, Frames, input_frames, merged
 from tfemu.analysis.comparison.output_limits import Limits
-from tfemu.analysis.comparison.sides import Choices, content_of
-from tfemu.analysis.comparison.tracing import Call, Frames, record
+from tfemu.analysis.comparison.sides import Choices
+from tfemu.analysis.comparison.tracing import record
 from tfemu.analysis.comparison.twins import Twin
-from tfemu.analysis.reduction.candidates import PLAIN, Candidate, cut_out, with_smaller_inputs
+from tfemu.analysis.reduction.candidates import Candidate, cut_out, with_smaller_inputs
 from tfemu.analysis.reduction.judges import ByCommand, ByComparison
 from tfemu.analysis.reduction.scrambling import kept_values, scrambled
 from tfemu.errors import InputError, RunError
-from tfemu.parsers.inputs import Preprocessing, Sources, prepare_inputs
+from tfemu.parsers.inputs import Preprocessing, Sample, Sources, prepare_inputs
 from tfemu.parsers.inputs.ports import entry_subgraph
 from tfemu.parsers.model import Model
 
@@ -65,7 +67,7 @@ class Fault:
 def fault_by_comparison(
     model: Model, choices: Choices, limits: Limits, sources: Sources, preprocessing: Preprocessing, seed: int
 ) -> Fault:
-    comparer = Comparer(model, choices, limits)
+    comparer = Comparer(model, choices, limits, keeps_tensors=True)
     sides = comparer.side, comparer.against
     dumps = [side for side in sides if isinstance(side, Dump)]
     if isinstance(comparer.against, Twin) or len(dumps) > 1:
@@ -82,7 +84,7 @@ def fault_by_comparison(
     if isinstance(comparer.against, Dump):
         choices = replace(choices, against=comparer.against)
     # A side that crashed has left no tensors.
-    frames = comparer.frames or record(PLAIN, content_of(model), comparer.number, [samples[0].arrays])
+    frames = comparer.frames or _recorded(model, comparer.number, samples[0])
     lead = (first.covers or (first.index,)) if first and first.subgraph == comparer.number else ()
     return Fault(ByComparison(choices, limits, first.op if first else None), frames, lead, bool(dumps))
 
@@ -97,7 +99,12 @@ def fault_by_command(
 ) -> Fault:
     sample = prepare_inputs(model, sources, preprocessing, seed=seed, signature=signature)
     judge = ByCommand(command)
-    return Fault(judge, record(PLAIN, content_of(model), entry_subgraph(model, signature), [sample.arrays]))
+    return Fault(judge, _recorded(model, entry_subgraph(model, signature), sample))
+
+
+def _recorded(model: Model, number: int, sample: Sample) -> Frames:
+    inputs = input_frames(number, model.subgraphs[number].inputs, [sample.arrays])
+    return merged(inputs, record(PLAIN, model, inputs))
 
 
 def reduce(model: Model, fault: Fault, scramble: bool, advance: Callable[[], None]) -> Reduction:

@@ -10,6 +10,7 @@ from tfemu.analysis.report.fixes import rank_fixes
 from tfemu.analysis.report.layers import as_placed, wire
 from tfemu.analysis.report.own import own_failures, own_target
 from tfemu.analysis.report.result import OperatorSummary, Output, PartitionCost, Report, TargetReport, Verdict
+from tfemu.analysis.summary import numerical_warnings
 from tfemu.delegate.arithmetic import ON_LITERT
 from tfemu.delegate.lowering.walk import describe
 from tfemu.delegate.partitioning import predecessors
@@ -25,7 +26,6 @@ from tfemu.limits import within_memory
 from tfemu.parsers.model import ABSENT, Model, Subgraph
 from tfemu.parsers.operators import count_macs
 from tfemu.parsers.reader import ModelSource, read_model
-from tfemu.parsers.validate import scale_warnings
 from tfemu.runtime.inference import survey_model
 
 
@@ -163,7 +163,7 @@ def _subgraph_names(model: Model) -> list[str]:
 
 
 def _warnings(model: Model, surveys: Sequence[Survey]) -> list[str]:
-    return scale_warnings(model) + [
+    return numerical_warnings(model) + [
         f"{describe(number, index, surveyed.subgraph.operators[index])}: {warning}"
         for number, surveyed in enumerate(surveys)
         for index, warning in surveyed.shape_warnings().items()

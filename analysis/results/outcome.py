@@ -1,17 +1,19 @@
 """The result of running a model on some samples: one object for the terminal, JSON and saved files."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tfemu.analysis.hazards import Hazard, hazard_warnings
 from tfemu.analysis.results.findings import Finding
 from tfemu.analysis.results.recognize import Recognizer
 from tfemu.analysis.results.running import Runner
 from tfemu.analysis.summary import model_warnings
+from tfemu.analysis.text import counted
 from tfemu.parsers.calls import reachable
 from tfemu.parsers.inputs import Sample
 from tfemu.parsers.inputs.arrays import read_file
@@ -76,6 +78,7 @@ def run_samples(
     signature: str | None,
     display: Display,
     advance: Callable[[], None],
+    hazards: Iterable[Hazard] = (),
 ) -> Outcome:
     if display.label_file:
         read_file(display.label_file)  # A mistyped name should not wait for the run.
@@ -96,6 +99,12 @@ def run_samples(
     reached = reachable(model, [entry])
     plan = [step for step in interpreter.execution_plan() if step["subgraph"] in reached]
     warnings += filter(None, dict.fromkeys(step["arithmetic"]["caution"] for step in plan))
+    warnings += hazard_warnings(hazards, reached)
+    if count := sum(not step["arithmetic"]["modelled"] for step in plan):
+        warnings.append(
+            f"there is no model of the target's arithmetic for {counted(count, 'operator')}, "
+            "so the device may give other values"
+        )
     return Outcome(samples, runner.outputs, outputs, findings, plan, warnings)
 
 

@@ -34,7 +34,12 @@ def print_comparison(comparison: Comparison, every_operator: bool = False) -> No
     terminal.say()
     for note in comparison.notes:
         terminal.say(f"Note: {note}.", "dim")
-    terminal.say(comparison.summary, "bold green" if comparison.passed else "bold red")
+    for warning in comparison.warnings:
+        terminal.say(f"Warning: {warning}.", "yellow")
+    is_sure = not (comparison.caveats or comparison.stale)
+    terminal.say(
+        comparison.summary, f"bold {'red' if not comparison.passed else 'green' if is_sure else 'yellow'}"
+    )
     if first := comparison.first_suspect:
         terminal.table([line] for line in wording.evidence(first))
     for failure in wording.other_failures(comparison):

@@ -73,13 +73,21 @@ def _extreme_of_all(ufunc: np.ufunc, x: Array, out: Array) -> Step:
 @kernel(QuantizedProduct)
 def quantized_product(layer: QuantizedProduct, x: Array, out: Array) -> Step:
     terms, arrange = _terms_first(x, layer.axes, out.size)
+    rescale = layer.stage.rescale
 
     def step() -> None:
         arrange()
         factors = terms.astype(np.int64) - layer.zero_point
-        product = factors[0]
-        for factor in factors[1:]:
-            product = layer.stage.rescale.apply(product * factor).astype(np.int32).astype(np.int64)
+        product, real = factors[0], factors[0].astype(np.float64)
+        overflowed = np.zeros(product.shape, bool)
+        # Where the running product passes 32 bits, which TFLite's does not survive, real numbers take over.
+        with np.errstate(over="ignore"):
+            for factor in factors[1:]:
+                product = rescale.apply(product * factor)
+                real = np.nan_to_num(real * (factor * rescale.real))
+                overflowed |= np.abs(product) >= 2**31
+                product[overflowed] = 0
+        product = np.where(overflowed, np.rint(real).clip(-(2.0**47), 2.0**47).astype(np.int64), product)
         np.copyto(out, layer.stage.apply(product).reshape(out.shape))
 
     return step

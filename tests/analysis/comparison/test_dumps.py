@@ -149,3 +149,32 @@ def test_saving_tensors_refuses_a_batch_and_unknown_formats(tmp_path):
         in run_cli("run", model, "-i", tmp_path / "batch.npy", "--save-tensors", tmp_path / "g").error
     )
     assert "use .npz, .h or a folder" in run_cli("run", model, "--save-tensors", tmp_path / "g.csv").error
+
+
+def from_one_arena(offsets):
+    """Return the tensors as they read back after a run in which they lay at these offsets."""
+    arena = np.zeros(8192, np.int8)
+    for index, offset in offsets.items():
+        arena[offset : offset + SOUND[index].size] = SOUND[index].ravel()
+    return SOUND | {index: arena[offset : offset + SOUND[index].size] for index, offset in offsets.items()}
+
+
+@pytest.mark.parametrize("offset", [2048, 2048 + 640, 2048 - 640])
+def test_a_dump_that_was_read_after_its_memory_was_reused(tmp_path, offset):
+    tensors = from_one_arena({RESULTS[1]: 2048, RESULTS[3]: offset})
+    comparison = tfemu.compare(MODEL, side=save_dump(tmp_path, tensors))
+    assert f"is stale: tensor {RESULTS[1]} holds the bytes of tensor {RESULTS[3]}" in comparison.summary
+    assert (comparison.suspects, comparison.outputs[0].verdict) == ([], "rounding")
+
+
+def test_a_stale_input_must_be_given_apart(tmp_path):
+    dump = save_dump(tmp_path, from_one_arena({0: 0, RESULTS[2]: 0}))
+    with pytest.raises(InputError, match=r"is stale.* give it with --input"):
+        tfemu.compare(MODEL, side=dump)
+    assert tfemu.compare(MODEL, SOUND[0], side=dump).passed
+
+
+def test_an_operator_that_only_copies_its_input_is_no_sign_of_a_stale_dump(tmp_path):
+    tensors = SOUND | {RESULTS[GUILTY]: SOUND[RESULTS[GUILTY - 1]]}
+    comparison = tfemu.compare(MODEL, side=save_dump(tmp_path, tensors))
+    assert (comparison.first_suspect.index, comparison.stale) == (GUILTY, "")

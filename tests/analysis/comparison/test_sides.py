@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tfemu
-from tests.analysis.comparison.faults import GUILTY, aborting, changed, network, save_model, suspects
+from tests.analysis.comparison.faults import aborting, network, suspects
 from tests.runtime import models
 from tests.runtime.models import SAMPLES, apply
 from tests.support.corpus import corpus_model
@@ -136,6 +136,19 @@ def test_an_abort_is_a_finding():
     comparison = tfemu.compare(*aborting(), side="numpy")
     assert not comparison.passed
     assert "reference kernels crashed with signal 6 (Aborted) in operator 1 (SOFTMAX)" in comparison.summary
+    assert [row.verdict for row in comparison.operators] == ["exact", "unchecked", "exact"]
+
+
+def test_a_fault_after_an_abort_is_still_found(monkeypatch):
+    content, zeros = aborting()
+    model = read_model(content)
+    (main,) = model.subgraphs
+    b = ModelBuilder()
+    b.tensors, b.inputs, b.operators = list(main.tensors), main.inputs, list(main.operators)
+    miscompute(monkeypatch, swapping("NEG", "ABS"))
+    content = b.build([apply(b, "NEG", [apply(b, "EXP", main.outputs, [1, 600])], [1, 600])])
+    comparison = tfemu.compare(content, zeros, side="numpy")
+    assert (suspects(comparison), len(comparison.failures)) == ([4], 1)
 
 
 def test_a_long_batch_is_cut_short(monkeypatch):
@@ -149,37 +162,6 @@ def test_another_engine_stands_in_where_the_reference_cannot_run():
     comparison = tfemu.compare(corpus_model("qwen_fc_int4_blockwise"), side="litert:xnnpack")
     assert (comparison.against, comparison.passed) == ("LiteRT's optimised kernels", True)
     assert "does not run on LiteRT's reference kernels" in comparison.notes[0]
-
-
-def test_twins_are_ranked_by_the_error_that_each_layer_adds(tmp_path):
-    twin = save_model(tmp_path, network(quantized=False))
-    comparison = tfemu.compare(network(coarse=GUILTY), side="numpy", against=twin, backends=["numpy"])
-    assert comparison.to_dict()["ranking"][0]["index"] == GUILTY
-    later = comparison.operators[GUILTY + 1]
-    assert later.local.sqnr_db > later.accumulated.sqnr_db + 10
-    assert suspects(comparison) == []
-
-
-def test_a_twin_with_a_tensor_that_has_no_match(tmp_path):
-    twin = network(quantized=False)
-    twin = changed(twin, twin.subgraphs[0].operators[1].outputs[0], name="other")
-    rows = tfemu.compare(
-        MODEL, side="numpy", against=save_model(tmp_path, twin), backends=["numpy"]
-    ).operators
-    assert (rows[1].verdict, rows[2].verdict, rows[2].covers) == ("unchecked", "rounding", (1, 2))
-
-
-@pytest.mark.parametrize(
-    ("ours", "twin"),
-    [("detector_int8", "detector_f32"), ("mlperf_tiny_resnet8_int8", "mlperf_tiny_resnet8_float")],
-)
-def test_real_twins_are_matched(ours, twin):
-    comparison = tfemu.compare(
-        corpus_model(ours), side="litert", against=corpus_model(twin), backends=["numpy"]
-    )
-    convolutions = [row for row in comparison.operators if "CONV" in row.op]
-    assert convolutions
-    assert all(row.local.sqnr_db > 15 for row in convolutions)
 
 
 @pytest.mark.parametrize(
@@ -199,11 +181,6 @@ def test_real_twins_are_matched(ours, twin):
 def test_bad_choices(choices, message):
     with pytest.raises(InputError, match=message):
         tfemu.compare(MODEL, **choices)
-
-
-def test_a_model_that_is_no_twin(tmp_path):
-    with pytest.raises(InputError, match=r"is no twin of the model: its inputs are 'x' \(int8"):
-        tfemu.compare(MODEL, against=save_model(tmp_path, read_model(models.dense())))
 
 
 def test_an_operator_forced_to_the_cpu_escapes_the_target_s_float16():

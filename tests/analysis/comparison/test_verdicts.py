@@ -214,3 +214,39 @@ def test_resizing_may_differ_by_as_much_as_the_references_step_slips(factor, sli
     (graph,) = model.subgraphs
     assert (allowance_for(graph, graph.operators[0]) != FUNCTION) == slips
     assert tfemu.compare(model, side="litert:xnnpack").passed
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, np.finfo(np.float32).min])
+def test_a_mask_does_not_excuse_the_scores_beside_it(tmp_path, mask):
+    b = ModelBuilder()
+    y = apply(b, "ADD", [b.input([3], np.float32), b.constant(np.float32([0, 0, mask]))], [3])
+    x = np.float32([1.1, 2.3, 3.7])
+    right = x + np.float32([0, 0, mask])
+    assert judged(tmp_path, b.build([y]), {0: x, y: right * np.float32(1 - 1e-6)}).passed
+    assert not judged(tmp_path, b.build([y]), {0: x, y: right + np.float32([0.01, 0, 0])}).passed
+
+
+def test_one_step_is_too_much_where_it_is_the_whole_result(tmp_path):
+    b = ModelBuilder()
+    y = apply(b, "ELU", [b.input([16], np.int8, 0.01)], [16], np.int8, scale=1.0)
+    tensors = {0: np.full(16, 100, np.int8), y: np.zeros(16, np.int8)}
+    assert "1 off in values up to 1" in judged(tmp_path, b.build([y]), tensors).first_suspect.reason
+
+
+def test_small_probabilities_may_not_all_vanish(tmp_path):
+    b = ModelBuilder()
+    y = apply(
+        b, "SOFTMAX", [b.input([1, 1000], np.float32)], [1, 1000], np.float32, options.SoftmaxOptions(1)
+    )
+    zeros = np.zeros((1, 1000), np.float32)
+    assert suspects(judged(tmp_path, b.build([y]), {0: zeros, y: zeros})) == [0]
+
+
+def test_rounding_that_ruins_an_output_fails_the_check():
+    b = ModelBuilder()
+    large = b.constant(np.float32(2048))
+    shifted = apply(b, "ADD", [b.input([64], np.float32), large], [64])
+    model = b.build([apply(b, "SUB", [shifted, large], [64])])
+    comparison = tfemu.compare(model, np.linspace(0.1, 0.9, 64), side="numpy", precision="fp16")
+    assert (comparison.suspects, comparison.passed) == ([], False)
+    assert "leaves a signal-to-noise ratio of 0.0 dB" in comparison.summary

@@ -14,6 +14,7 @@ from tfemu.parsers.inputs.ports import Port, input_ports, output_ports
 from tfemu.parsers.inputs.values import quantization_of
 from tfemu.parsers.metadata import read_metadata
 from tfemu.parsers.model import Model, Subgraph
+from tfemu.parsers.modules import composite_name
 from tfemu.parsers.validate import scale_warnings
 
 _ALIKE_SHOWN = 3
@@ -40,6 +41,7 @@ def summarize(model: Model) -> dict[str, Any]:
         ],
         "subgraphs": [_subgraph(subgraph) for subgraph in model.subgraphs],
         "operators": _operator_counts(model),
+        "composites": _composite_counts(model),
         "constant_bytes": _constant_bytes(model),
         "metadata": {key: getattr(metadata, key) for key in _CREDITS if getattr(metadata, key)},
         "metadata_buffers": {name: len(data) for name, data in model.metadata.items()},
@@ -112,6 +114,11 @@ def _operator_counts(model: Model) -> list[dict[str, Any]]:
         versions.setdefault(operator.name, set()).add(operator.version)
     counts = Counter(operator.name for operator in operators).most_common()
     return [{"op": name, "count": count, "versions": sorted(versions[name])} for name, count in counts]
+
+
+def _composite_counts(model: Model) -> dict[str, int]:
+    names = (composite_name(operator) for subgraph in model.subgraphs for operator in subgraph.operators)
+    return dict(Counter(filter(None, names)).most_common())
 
 
 def _constant_bytes(model: Model) -> dict[str, int]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tfemu.analysis.comparison.caveats import with_caveats
 from tfemu.analysis.comparison.dumps import Dump
-from tfemu.analysis.comparison.engines import DEFAULT_BACKENDS, Emulation, Emulator
+from tfemu.analysis.comparison.engines import DEFAULT_BACKENDS, Emulation, Emulator, LiteRT
 from tfemu.analysis.comparison.examination import Examination, Progress
 from tfemu.analysis.comparison.exposing import has_state
 from tfemu.analysis.comparison.frames import Frames, Steps
@@ -21,6 +21,7 @@ from tfemu.parsers.inputs import Preprocessing, Sample, Sources, prepare_samples
 from tfemu.parsers.inputs.ports import entry_subgraph, input_ports, output_ports
 from tfemu.parsers.model import Model
 from tfemu.parsers.reader import ModelSource, read_model
+from tfemu.runtime.fallback.releases import differences_from_oracle
 from tfemu.runtime.settings import Settings
 
 _MOST_SAMPLES = 32
@@ -92,6 +93,8 @@ class Comparer:
         for side in self.side, self.against:
             if isinstance(side, Emulator) and side.settings.arithmetic != REFERENCE:
                 self._notes.append(f"the arithmetic of {side.name}: {side.settings.arithmetic.verification}")
+        if isinstance(self.side, LiteRT) or isinstance(self.against, LiteRT):
+            self._notes += differences_from_oracle(self.model)
         result = replace(result, inputs=samples[0].notes, notes=(*self._notes, *result.notes))
         return with_caveats(result, self.model, self.number, self.side, self.against)
 

@@ -17,6 +17,7 @@ from tfemu.delegate.overflows import overflow_cause
 from tfemu.parsers.calls import called_subgraphs
 from tfemu.parsers.constants import constant_array
 from tfemu.parsers.model import Array, Model, Subgraph, Tensor
+from tfemu.parsers.modules import composite_name, module_path
 
 _TIMES_NEARER = 3
 # Rounding alone leaves a code nearer than this to the real result.
@@ -75,6 +76,7 @@ class Evidence:
         for index in positions:
             operator, outputs, span = subgraph.operators[index], results(subgraph, index), covers[index]
             row = OperatorResult(number, index, operator.name, calls=called_subgraphs(operator))
+            row = replace(row, module=module_path(subgraph, operator), composite=composite_name(operator))
             judged = [self._judge(row, output, sorted(span)) for output in outputs]
             if checked := [each for each in judged if each.local or each.verdict is Verdict.SUSPECT]:
                 yield max(checked, key=badness)

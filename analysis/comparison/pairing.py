@@ -180,7 +180,7 @@ class _Pairing:
         return bool(order(read) == order(self._theirs.data(other)))
 
     def _is_landmark(self, mine: Operator, other: Operator) -> bool:
-        """After a gap, a like shape proves little: it takes weights to tell by, the same name or a junction."""
+        """After a gap, a like shape proves little. It takes weights, the same name or a junction."""
         ours, theirs = self._ours, self._theirs
         if ours.has_weights(mine):
             return True

@@ -7,6 +7,7 @@ from typing import Any
 
 from tfemu.analysis.comparison.metrics import Metrics
 from tfemu.analysis.text import site
+from tfemu.parsers.modules import ModulePath
 
 
 class Verdict(StrEnum):
@@ -45,6 +46,8 @@ class OperatorResult:
     """With `engine` and `layers`, how tfemu ran it, if that is the side under test."""
     oracle_overflows: bool = False
     """Whether the other side overflowed here, while the side under test gave the mathematical result."""
+    module: ModulePath | None = None
+    composite: str | None = None
 
     @property
     def site(self) -> str:
@@ -60,6 +63,7 @@ class OperatorResult:
         return {
             **vars(self),
             "verdict": self.verdict.value,
+            "module": self.module and str(self.module),
             "local": self.local.to_dict() if self.local else {},
             "accumulated": self.accumulated.to_dict() if self.accumulated else {},
             **{key: list(getattr(self, key)) for key in ("covers", "calls", "layers")},

@@ -33,7 +33,9 @@ def evidence(operator: OperatorResult) -> list[str]:
     """Say where to look in an operator's result."""
     if operator.tensor is None:
         return []
-    lines = [f"Its output is tensor {operator.tensor}, {operator.name!r} ({operator.type})."]
+    # A name from PyTorch only spells the module's path out at length.
+    name = f"in {operator.module}" if operator.module else repr(operator.name)
+    lines = [f"Its output is tensor {operator.tensor}, {name} ({operator.type})."]
     if worst := operator.local and operator.local.worst:
         when = f" in run {worst.step + 1}" if worst.step else ""
         when += "" if worst.iteration is None else f" in iteration {worst.iteration + 1}"

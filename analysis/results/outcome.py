@@ -99,7 +99,8 @@ def run_samples(
     reached = reachable(model, [entry])
     plan = [step for step in interpreter.execution_plan() if step["subgraph"] in reached]
     warnings += filter(None, dict.fromkeys(step["arithmetic"]["caution"] for step in plan))
-    warnings += hazard_warnings(hazards, reached)
+    reproduced = {(step["subgraph"], step["index"]) for step in plan if step["arithmetic"]["caution"]}
+    warnings += hazard_warnings((each for each in hazards if each.site not in reproduced), reached)
     if count := sum(not step["arithmetic"]["modelled"] for step in plan):
         warnings.append(
             f"there is no model of the target's arithmetic for {counted(count, 'operator')}, "

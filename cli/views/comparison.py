@@ -5,6 +5,7 @@ from typing import Any
 from tfemu.analysis.comparison import wording
 from tfemu.analysis.comparison.result import Comparison, OperatorResult
 from tfemu.analysis.evaluation.tally import Evaluation
+from tfemu.analysis.folding import Row, fold
 from tfemu.analysis.text import counted
 from tfemu.cli import terminal
 from tfemu.cli.views.arithmetic import print_arithmetic
@@ -63,12 +64,18 @@ def _print_operators(comparison: Comparison, every_operator: bool) -> None:
                 operator.site for operator in comparison.ranked_operators[:_RANKED] + comparison.suspects
             }
             shown = [operator for operator in shown if operator.site in noisiest]
-    if shown:
-        terminal.table(
-            map(_row, shown),
-            ("#", "operator", "local", "differ", "SQNR", "accumulated", "differ", "SQNR", "verdict"),
-            right=(0, 2, 3, 4, 5, 6, 7),
-        )
+    if not shown:
+        return
+    columns = ["#", "operator", "local", "differ", "SQNR", "accumulated", "differ", "SQNR", "verdict"]
+    columns += ["module"] * any(operator.module for operator in shown)
+    # Only blocks with the same verdicts fold, and never one with a suspect.
+    gists = ((each.op, each.verdict, each.verdict == "suspect" and each.site) for each in shown)
+    folded = fold([Row(each.subgraph, each.module, gist) for each, gist in zip(shown, gists, strict=True)])
+    rows = (_row(shown[entry])[: len(columns)] for entry in folded if isinstance(entry, int))
+    terminal.table(rows, columns, right=(0, 2, 3, 4, 5, 6, 7))
+    for entry in folded:
+        if not isinstance(entry, int):
+            terminal.say(f"  {entry}; --output saves their figures", "dim")
 
 
 def _differs(operator: OperatorResult) -> bool:
@@ -78,7 +85,13 @@ def _differs(operator: OperatorResult) -> bool:
 
 def _row(operator: OperatorResult) -> tuple[object, ...]:
     errors = *wording.cells(operator.local), *wording.cells(operator.accumulated)
-    return operator.site, operator.op, *errors, _verdict(operator.verdict)
+    return (
+        operator.site,
+        operator.composite or operator.op,
+        *errors,
+        _verdict(operator.verdict),
+        operator.module or "",
+    )
 
 
 def _verdict(verdict: str) -> object:

@@ -22,6 +22,9 @@ def print_summary(summary: dict[str, Any], file_name: str) -> None:
         ],
         right=[1],
     )
+    if summary["composites"]:
+        terminal.heading("Composites")
+        terminal.table(summary["composites"].items(), right=[1])
     _print_metadata(summary)
     for warning in summary["warnings"]:
         terminal.warn(warning)

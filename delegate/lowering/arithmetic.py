@@ -1,5 +1,6 @@
 """Operators of two or more numbers, with broadcasting."""
 
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -120,7 +121,10 @@ def add_or_subtract(graph: Builder, a: Value, b: Value, may_shift: bool) -> Valu
     else:
         left, right, scale = _addends(graph, a, b, 15 if a.dtype == np.int16 else 20)
         multiplier = scale / affine(graph.output).scale
-    result = graph.add(QuantizedAdd(left, right, output_stage(graph, a, multiplier), subtract), a, b)
+    stage = output_stage(graph, a, multiplier)
+    if multiplier > 1:  # TFLite has no kernel for this, and the left shift of its rounding would wrap.
+        stage = replace(stage, rescale=Rescale.of(multiplier, Rounding.SINGLE))
+    result = graph.add(QuantizedAdd(left, right, stage, subtract), a, b)
     return _finish(graph, result, options.fused_activation_function)
 
 

@@ -53,7 +53,7 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(VENV)/.tfemu
+docs: $(VENV)/.test
 	$(BIN)/python -m scripts.generate_operators
 	$(BIN)/python -m scripts.target_rules
 

@@ -48,7 +48,10 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
+        from tfemu.runtime.fallback.releases import describe_oracle
+
         print(f"tfemu {version('tfemu')}")
+        print(describe_oracle(), file=sys.stderr)
         raise typer.Exit
 
 

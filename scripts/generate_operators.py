@@ -3,6 +3,7 @@
 import textwrap
 from pathlib import Path
 
+from tests.operators.litert_coverage import beyond_litert
 from tfemu.analysis.coverage.operators import coverage
 from tfemu.analysis.coverage.samples import PLAIN_TYPES
 
@@ -38,6 +39,16 @@ In the JSON, each of `operators` has `op`, `custom` and `types`, which maps a ty
 
 {table}
 
+## Beyond LiteRT
+
+A test runs every sample on LiteRT 2.4 too, and holds tfemu to its result. In the types below, LiteRT has no
+kernel, or crashes. A model that uses one runs in tfemu, but a device needs another runtime or a custom
+operator for it.
+
+| Operator | Types that LiteRT does not run |
+| --- | --- |
+{beyond}
+
 ## Left to LiteRT
 
 These builtins have no lowering. They run only if LiteRT has a kernel for them, and so do custom operators
@@ -57,6 +68,7 @@ def page() -> str:
         customs=customs,
         plain=textwrap.fill(", ".join(PLAIN_TYPES), 100, subsequent_indent="  "),
         table="\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows]),
+        beyond="\n".join(f"| {name} | {', '.join(kinds)} |" for name, kinds in beyond_litert().items()),
         fallback=textwrap.fill(", ".join(found.fallback) + ".", 110),
     )
 

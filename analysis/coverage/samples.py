@@ -10,7 +10,18 @@ from numpy.typing import ArrayLike
 
 from tfemu.parsers.constants import constant_bytes
 from tfemu.parsers.enums import TensorType
-from tfemu.parsers.model import ABSENT, DTYPES, Model, Operator, Quantization, Shape, Subgraph, Tensor
+from tfemu.parsers.model import (
+    ABSENT,
+    DTYPES,
+    Model,
+    Operator,
+    Quantization,
+    Shape,
+    SparseLevel,
+    Sparsity,
+    Subgraph,
+    Tensor,
+)
 
 IDENTITY, NEVER, NOTHING, SUM = 1, 2, 3, 4
 """The subgraphs that a sample may call. They give their input, false, nothing, and two scalars' sum."""
@@ -80,6 +91,7 @@ class Operand(NamedTuple):
     is_variable: bool = False
     span: tuple[float, float] = (-1, 1)
     """The real values that its codes cover, if it is quantised."""
+    is_sparse: bool = False
 
     def tensor(self, form: Form, quantized: bool) -> Tensor:
         kind, data = form.type_of(self.kind), None
@@ -87,14 +99,33 @@ class Operand(NamedTuple):
             values = np.broadcast_to(self.values, self.shape)
             data = constant_bytes(values.astype("S" if kind == TensorType.STRING else DTYPES[kind]), kind)
         quantization = self._quantization(DTYPES[kind]) if quantized else None
-        return Tensor("", self.shape, kind, data, quantization, is_variable=self.is_variable, has_rank=True)
+        # A sparse format in which every level is dense stores the values as they are.
+        levels = tuple(map(SparseLevel, self.shape))
+        sparsity = (
+            Sparsity(tuple(range(len(levels))), (), levels)
+            if self.is_sparse and kind != TensorType.STRING
+            else None
+        )
+        return Tensor(
+            "",
+            self.shape,
+            kind,
+            data,
+            quantization,
+            sparsity=sparsity,
+            is_variable=self.is_variable,
+            has_rank=True,
+        )
 
     def _quantization(self, dtype: np.dtype[Any]) -> Quantization | None:
         low, high = self.span
         if dtype in (np.int8, np.uint8):
             scale, limits = (high - low) / 256, np.iinfo(dtype)
             zero_point = min(limits.min - low / scale, limits.max)
-        elif dtype == np.int16 or (dtype.kind == "i" and self.kind is Role.BIAS):
+        elif dtype.kind == "i" and self.kind is Role.BIAS:
+            # LiteRT wants about the product of the data's scale and the weights'.
+            scale, zero_point = 2.0 ** (-14 if dtype == np.int32 else -22), 0
+        elif dtype == np.int16:
             scale, zero_point = max(-low, high) / 32768, 0
         else:
             return None

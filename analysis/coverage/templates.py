@@ -89,7 +89,7 @@ def _elementwise() -> Iterator[tuple[str, Template]]:
     for codes in (TensorType.INT8, TensorType.INT16):
         yield from _row("QUANTIZE", [_MATRIX], [Operand(codes)])
     yield from _row("BITCAST", [_MATRIX])
-    yield from _row("DENSIFY", [_constant([1, 0], Role.DATA)])
+    yield from _row("DENSIFY", [_constant([1, 0], Role.DATA)._replace(is_sparse=True)])
     yield from _row("FAKE_QUANT", [_MATRIX], options=o.FakeQuantOptions(-1, 1, 8))
     yield from _row("BUCKETIZE", [_MATRIX], [_INT], o.BucketizeOptions((0.0, 1.0)))
 
@@ -107,7 +107,7 @@ def _movement() -> Iterator[tuple[str, Template]]:
     yield from _row("SPLIT_V", [_MATRIX, _constant([1, 1]), _ZERO], [_SCALAR] * 2, o.SplitVOptions(2))
     yield from _row("SLICE", [_MATRIX, _constant([0, 1]), _constant([2, 1])])
     yield from _row("STRIDED_SLICE", [_MATRIX, _constant([0, 0]), _SIZES, _SIZES])
-    yield from _row("MIRROR_PAD PAD", [_MATRIX, _MARGINS])
+    yield from _row("MIRROR_PAD PAD", [_MATRIX, _MARGINS], options=o.MirrorPadOptions())
     yield from _row("PADV2", [_MATRIX, _MARGINS, _SCALAR])
     yield from _row("DILATE", [_MATRIX, _SIZES, _SCALAR])
     yield from _row("DEPTH_TO_SPACE", [_IMAGE], options=o.DepthToSpaceOptions(2))
@@ -164,7 +164,7 @@ def _reductions() -> Iterator[tuple[str, Template]]:
 
 
 def _products() -> Iterator[tuple[str, Template]]:
-    yield from _row("FULLY_CONNECTED", [_MATRIX, _weights(4, 2), _BIAS])
+    yield from _row("FULLY_CONNECTED", [_MATRIX, _weights(4, 2), _BIAS], options=o.FullyConnectedOptions())
     for right in (_MATRIX, _SQUARE):
         yield from _row("BATCH_MATMUL", [_MATRIX, right])
     yield from _row("CONV_2D", [_IMAGE, _FILTER, _BIAS], options=o.Conv2DOptions(**_STRIDES))
@@ -184,22 +184,31 @@ def _recurrent() -> Iterator[tuple[str, Template]]:
     yield from _row("RNN", [_MATRIX, *_RNN])
     yield from _row("UNIDIRECTIONAL_SEQUENCE_RNN", [_SEQUENCE, *_RNN])
     yield from _row("BIDIRECTIONAL_SEQUENCE_RNN", [_SEQUENCE, *_RNN, *_RNN, None, None, None], [_SCALAR] * 2)
-    for name, x in (("LSTM", _MATRIX), ("UNIDIRECTIONAL_SEQUENCE_LSTM", _SEQUENCE)):
-        yield from _row(name, [x, *_LSTM, _STATE, _CELL], intermediates=[_SCALAR] * 5)
+    for name, x, options in (
+        ("LSTM", _MATRIX, o.LSTMOptions(_TANH)),
+        ("UNIDIRECTIONAL_SEQUENCE_LSTM", _SEQUENCE, o.UnidirectionalSequenceLSTMOptions(_TANH)),
+    ):
+        yield from _row(name, [x, *_LSTM, _STATE, _CELL], options=options, intermediates=[_SCALAR] * 5)
     both_ways = [_SEQUENCE, *_LSTM, *_LSTM, *[_STATE] * 4, *[None] * 9]
-    yield from _row("BIDIRECTIONAL_SEQUENCE_LSTM", both_ways, [_SCALAR] * 2)
+    yield from _row(
+        "BIDIRECTIONAL_SEQUENCE_LSTM", both_ways, [_SCALAR] * 2, o.BidirectionalSequenceLSTMOptions(_TANH)
+    )
     cell = _CELL._replace(span=(-16, 16))
     basic = [_MATRIX, _STATE, _weights(8, 4), Operand(Role.BIAS, (8,), 0), cell]
     results = [_SCALAR, cell._replace(is_variable=False)] * 2
     yield from _row("LSTM", basic, results, o.LSTMOptions(_TANH, kernel_type=LSTMKernelType.BASIC))
     for time_weights in (_weights(2, 1), Operand(Role.MEMORY, (2, 1), 1)):
-        yield from _row("SVDF", [_MATRIX, _SQUARE, time_weights, _UNIT_BIAS, _CELL], options=o.SVDFOptions(1))
+        yield from _row(
+            "SVDF",
+            [_MATRIX, _SQUARE, time_weights, _UNIT_BIAS, _CELL],
+            options=o.SVDFOptions(1, ActivationFunctionType.RELU),
+        )
 
 
 def _control() -> Iterator[tuple[str, Template]]:
     yield from _row("WHILE", [_MATRIX], options=o.WhileOptions(NEVER, IDENTITY))
     yield from _row("IF", [_BOOL, _MATRIX], options=o.IfOptions(IDENTITY, IDENTITY))
-    composite = o.StableHLOCompositeOptions(decomposition_subgraph_index=IDENTITY)
+    composite = o.StableHLOCompositeOptions("identity", IDENTITY, bytes(flexbuffers.Dumps({})))
     yield from _row("STABLEHLO_COMPOSITE", [_MATRIX], options=composite)
     yield from _row("STABLEHLO_ADD STABLEHLO_MULTIPLY STABLEHLO_MAXIMUM STABLEHLO_MINIMUM", [_MATRIX] * 2)
     yield from _row("STABLEHLO_PAD", [_MATRIX, _SCALAR], options=o.StablehloPadOptions(*[(1, 1)] * 3))
@@ -207,7 +216,7 @@ def _control() -> Iterator[tuple[str, Template]]:
     yield from _row("STABLEHLO_REDUCE_WINDOW", [_MATRIX, _SCALAR], options=window)
     rows = Operand(TensorType.INT32, (2, 1))
     gather = o.StablehloGatherOptions((1,), (0,), (0,), 1, (1, 2))
-    yield from _row("STABLEHLO_GATHER", [_MATRIX, rows], options=gather)
+    yield from _row("STABLEHLO_GATHER", [_MATRIX, rows], [_MATRIX], gather)
     scatter = o.StablehloScatterOptions(False, (1,), (0,), (0,), 1, False, SUM)
     yield from _row("STABLEHLO_SCATTER", [_MATRIX, rows, _MATRIX], options=scatter)
     yield from _row("CALL_ONCE", [], [], o.CallOnceOptions(NOTHING))

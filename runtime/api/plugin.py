@@ -20,13 +20,14 @@ from tfemu.parsers.model import ABSENT, Array, Model, Operator, Subgraph
 from tfemu.parsers.reader import ModelSource, read_model
 from tfemu.runtime.api import c_api
 from tfemu.runtime.fallback.blockers import must_stay
+from tfemu.runtime.fallback.releases import RELEASES
 from tfemu.runtime.linking import LinkedModule
 from tfemu.runtime.session import Session
 from tfemu.runtime.settings import Settings
 from tfemu.runtime.targeting import settings_for
 
 # The hosts whose structs are known to be laid out as `c_api` says, and the calling conventions it relies on.
-_CHECKED_HOSTS = {"ai_edge_litert": "2.4", "tflite_runtime": "2.14"}
+_CHECKED_HOSTS = {"ai_edge_litert": RELEASES, "tflite_runtime": ("2.14",)}
 _CHECKED_MACHINES = ("x86_64", "aarch64", "arm64")
 # TFLite stores these otherwise than NumPy does.
 _ENCODED_TYPES = {TensorType.STRING, TensorType.INT4, TensorType.UINT4, TensorType.INT2}
@@ -80,9 +81,9 @@ def _content(model: Model) -> Array:
 def _check_host(frame: FrameType) -> None:
     package = frame.f_globals["__name__"].partition(".")[0]
     version = str(getattr(sys.modules.get(package), "__version__", "of no known version"))
-    checked = package in _CHECKED_HOSTS and version.startswith(f"{_CHECKED_HOSTS[package]}.")
+    checked = any(version.startswith(f"{release}.") for release in _CHECKED_HOSTS.get(package, ()))
     if not checked or platform.machine() not in _CHECKED_MACHINES or ctypes.sizeof(ctypes.c_void_p) != 8:
-        hosts = " and ".join(f"{name} {release}" for name, release in _CHECKED_HOSTS.items())
+        hosts = " and ".join(f"{name} {', '.join(releases)}" for name, releases in _CHECKED_HOSTS.items())
         raise Unsupported(
             f"tfemu has not been checked against the struct layout of {package} {version} on "
             f"{platform.machine()}; it plugs into {hosts} on 64-bit Linux and macOS"

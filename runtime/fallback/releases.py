@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tfemu.errors import MissingDependency
 from tfemu.parsers.model import ABSENT, Model, Operator, Subgraph
 from tfemu.runtime.fallback.litert import runtime
 
@@ -41,3 +42,11 @@ def differences_from_oracle(model: Model) -> list[str]:
         f"tfemu computes as LiteRT {ORACLE} does, but {release} is installed: {each}"
         for each in dict.fromkeys(found)
     ]
+
+
+def describe_oracle() -> str:
+    try:
+        in_use = f"{runtime().name} {runtime().version} is in use"
+    except MissingDependency:
+        in_use = "no runtime is installed"
+    return f"The oracle is LiteRT {ORACLE}'s reference kernels; {in_use}."

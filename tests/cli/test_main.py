@@ -33,6 +33,7 @@ def test_each_command_s_help_has_examples(command):
 
 def test_version():
     assert run_cli("--version").stdout == f"tfemu {version('tfemu')}\n"
+    assert "The oracle is LiteRT 2.4" in run_cli("--version").stderr
 
 
 def test_a_mistyped_command_gets_a_suggestion():

@@ -3,20 +3,19 @@
 import importlib
 import pkgutil
 
-import numpy as np
 import pytest
 
 from scripts.generate_operators import PAGE, page
 from tests import operators
+from tests.operators.litert_coverage import samples
 from tests.support.corpus import corpus_models, needs_corpus
+from tests.support.oracle import HALF, assert_same, run_tfemu
 from tfemu.analysis.coverage.operators import lowered_samples
 from tfemu.analysis.coverage.templates import templates
 from tfemu.delegate import lowering
 from tfemu.delegate.lowering.registry import lowerings
-from tfemu.parsers.enums import BuiltinOperator, TensorType
+from tfemu.parsers.enums import BuiltinOperator
 from tfemu.parsers.reader import read_model
-from tfemu.runtime.session import Session
-from tfemu.runtime.settings import Settings
 
 # Arm NN's delegate as of 23.08, with GELU, BROADCAST_TO and SCATTER_ND from later releases.
 ARM_NN = """
@@ -67,23 +66,30 @@ def test_every_lowering_has_a_template(lowered):
     assert lowered == set(templates()), "add a row to analysis/coverage/templates.py"
 
 
-def positive(tensor):
-    code = 1 + (tensor.quantization.zero_point if tensor.quantization else 0)
-    return np.full(tensor.shape, b"a" if tensor.dtype.hasobject else code, tensor.dtype)
+# LiteRT is at fault in these, as docs/numerics.md says. The random operators have no seed here.
+DIFFERENT = {
+    ("DEPTHWISE_CONV_2D", "float32/int8"),
+    ("DEPTHWISE_CONV_2D", "int16/int4"),
+    ("EMBEDDING_LOOKUP", "int8/int4"),
+}
+RANDOM = ("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM")
 
 
-@pytest.mark.parametrize(("name", "uses"), templates().items(), ids=templates())
-def test_an_operator_runs_in_each_type_that_is_listed(name, uses):
-    samples = list(lowered_samples(name, uses))
-    assert samples, "its template fits no type"
-    for kind, model, composition in samples:
-        tensors = model.subgraphs[0].tensors
-        fed = [tensors[index] for index in model.subgraphs[0].inputs]
-        if any(tensor.type == TensorType.RESOURCE for tensor in fed):
-            continue  # Only another operator can make a handle.
-        inputs = [positive(tensor) for tensor in fed]
-        results = Session(model, Settings(backends=("numpy",), fallback=False)).call(0, inputs)
-        assert [result.dtype for result in results] == [v.dtype for v in composition.outputs.values()], kind
+def test_each_type_that_is_listed_runs_and_gives_what_litert_gives():
+    different = set()
+    for name, kind, content, inputs, expected in samples():
+        results = run_tfemu(content, inputs, backends=("numpy",))
+        if expected is not None and name not in RANDOM:
+            try:
+                assert_same(results, expected, HALF)
+            except AssertionError:
+                different.add((name, kind))
+    assert different == DIFFERENT
+    assert sum(each.expected is not None for each in samples()) > 800
+
+
+def test_every_template_fits_some_type():
+    assert [name for name, uses in templates().items() if not any(lowered_samples(name, uses))] == []
 
 
 def test_the_page_is_current():

@@ -28,7 +28,7 @@ def test_every_probe_as_recorded():
 
 
 def test_some_seeded_graphs():
-    cases = seeded_graphs(12, 24)
+    cases = list(seeded_graphs(12, 24))
     assert differing("xnnpack", cases, answers(cases)) == []
 
 
@@ -40,7 +40,7 @@ def test_the_recording():
 
 @pytest.mark.slow
 def test_many_seeded_graphs():
-    cases = seeded_graphs(1201, 500)
+    cases = list(seeded_graphs(1201, 500))
     assert differing("xnnpack", cases, answers(cases)) == []
 
 

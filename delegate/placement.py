@@ -1,6 +1,7 @@
 """Where each operator of a model would run on a target, and why. No kernel runs here."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
@@ -10,8 +11,10 @@ from tfemu.delegate.targets.compiled import for_model
 from tfemu.delegate.targets.node import ModelGraph, ModelNode
 from tfemu.delegate.targets.rule import findings
 from tfemu.delegate.targets.selection import Selector, select_operators
+from tfemu.delegate.targets.target import tflite_partitions
 from tfemu.errors import InputError
-from tfemu.parsers.model import Model
+from tfemu.parsers.calls import called_subgraphs, reachable
+from tfemu.parsers.model import Model, Operator
 
 FORCED = "it is forced to the CPU"
 
@@ -52,6 +55,8 @@ class SubgraphPlacement:
     """In execution order. The kind is whether the partition is delegated."""
     failures: tuple[Failure, ...]
     _planner: "_Planner"
+    host: int | None = None
+    """For the body of a delegated composite, that composite's partition. The body has none of its own."""
 
     def partitions_if_fixed(self, operators: Collection[int]) -> list[Partition[bool]]:
         """Return the partitions if these operators broke no rule. No rule is checked again."""
@@ -78,7 +83,7 @@ class Placement:
 
     @property
     def delegated_partitions(self) -> int:
-        return sum(part.kind for subgraph in self.subgraphs for part in subgraph.partitions)
+        return sum(part.kind for each in self.subgraphs if each.host is None for part in each.partitions)
 
 
 def assess(
@@ -101,13 +106,45 @@ def assess(
     model = found.sees(model)
     forced = select_operators(model, force_cpu)
 
-    subgraphs = []
-    first_number = 0
-    for index in range(len(model.subgraphs)):
+    callers = _composites_by_body(model)
+    order = _bodies_last(model, callers)
+    planners: dict[int, _Planner] = {}
+    for index in reversed(order):
         forced_here = {operator for subgraph, operator in forced if subgraph == index}
-        subgraphs.append(_Planner(ModelGraph(model, index), found, forced_here).place(first_number))
-        first_number += sum(part.kind for part in subgraphs[-1].partitions)
-    return Placement(found, tuple(subgraphs))
+        planners[index] = _Planner(ModelGraph(model, index), found, forced_here, planners)
+
+    placed: dict[int, SubgraphPlacement] = {}
+    first_number = 0
+    for index in order:
+        composites = [placed[number].operators[at] for number, at in callers[index] if number in placed]
+        if host := next((each for each in composites if each.partition is not None), None):
+            placed[index] = planners[index].place_inside(host, host.index in planners[host.subgraph].inlined)
+        elif composites and found.inlines_composites:
+            placed[index] = planners[index].place_on_cpu()
+        else:
+            placed[index] = planners[index].place(first_number)
+            first_number += sum(part.kind for part in placed[index].partitions)
+    return Placement(found, tuple(placed[index] for index in sorted(placed)))
+
+
+def _body_of(operator: Operator) -> int | None:
+    return called_subgraphs(operator)[0] if operator.code == "STABLEHLO_COMPOSITE" else None
+
+
+def _composites_by_body(model: Model) -> defaultdict[int, list[tuple[int, int]]]:
+    callers = defaultdict(list)
+    for number, subgraph in enumerate(model.subgraphs):
+        for index, operator in enumerate(subgraph.operators):
+            if (body := _body_of(operator)) is not None:
+                callers[body].append((number, index))
+    return callers
+
+
+def _bodies_last(model: Model, bodies: Collection[int]) -> list[int]:
+    """Return every subgraph, with each composite's body after a subgraph that calls it."""
+    numbers = range(len(model.subgraphs))
+    called = reachable(model, (number for number in numbers if number not in bodies))
+    return list(dict.fromkeys([*called, *numbers]))
 
 
 def _limit(name: str, value: int | None, target: Target) -> int:
@@ -121,27 +158,62 @@ def _limit(name: str, value: int | None, target: Target) -> int:
 class _Planner:
     """One subgraph's verdicts, found once, and the partitions that follow from them."""
 
-    def __init__(self, graph: ModelGraph, target: Target, forced: Collection[int]) -> None:
+    def __init__(
+        self, graph: ModelGraph, target: Target, forced: Collection[int], bodies: Mapping[int, "_Planner"]
+    ) -> None:
         self.graph = graph
         self.target = target
         self.verdicts = [_verdict(node, target, node.index in forced) for node in graph.nodes]
         self.blocking = {
             node.index: found for node in graph.nodes if (found := findings(target.subgraph_rules, node))
         }
+        self.inlined = {node.index for node in graph.nodes if self._is_taken_inlined(node, bodies)}
+        for index in self.inlined:
+            self.verdicts[index] = replace(self.verdicts[index], failed=())
+
+    def _is_taken_inlined(self, node: ModelNode, bodies: Mapping[int, "_Planner"]) -> bool:
+        number = _body_of(node.operator) if self.target.inlines_composites else None
+        if number is None or number not in bodies or not self.verdicts[node.index].failed:
+            return False
+        return not any(each.failed or each.forced for each in bodies[number].verdicts)
 
     def place(self, first_number: int) -> SubgraphPlacement:
         partitions, stranded = self.plan(frozenset())
         delegated = enumerate((part for part in partitions if part.kind), first_number)
         numbers = {index: number for number, part in delegated for index in part.operators}
+        return self._placement(partitions, numbers, stranded)
 
+    def place_inside(self, host: OperatorPlacement, is_inlined: bool) -> SubgraphPlacement:
+        """Place the body of a delegated composite. No rule applies to a body that a kernel replaces."""
+        assert host.partition is not None
+        whole = tflite_partitions(self.graph, [True] * len(self.verdicts))
+        if is_inlined:
+            numbers = dict.fromkeys(range(len(self.verdicts)), host.partition)
+            return replace(self._placement(whole, numbers, {}), host=host.partition)
+        operators = (
+            replace(each, failed=(), forced=False, partition=host.partition, backend=host.backend)
+            for each in self.verdicts
+        )
+        return SubgraphPlacement(tuple(operators), tuple(whole), (), self, host.partition)
+
+    def place_on_cpu(self) -> SubgraphPlacement:
+        stranded = dict.fromkeys(range(len(self.verdicts)), "the composite that it is part of is on the CPU")
+        return self._placement(tflite_partitions(self.graph, [False] * len(self.verdicts)), {}, stranded)
+
+    def _placement(
+        self, partitions: Iterable[Partition[bool]], numbers: Mapping[int, int], stranded: Mapping[int, str]
+    ) -> SubgraphPlacement:
+        self.graph.delegated = frozenset(numbers)
         operators = []
         for index, verdict in enumerate(self.verdicts):
             if index in numbers:
-                operators.append(replace(verdict, partition=numbers[index]))
+                backend = self.target.backend_named(verdict.backend) or self.target.backends[0]
+                warnings = backend.hazards(self.graph.nodes[index])
+                operators.append(replace(verdict, partition=numbers[index], warnings=warnings))
                 continue
             failed = verdict.failed + self.blocking.get(index, ())
             why = None if failed else stranded[index]
-            operators.append(replace(verdict, failed=failed, stranded=why, backend=None, warnings=()))
+            operators.append(replace(verdict, failed=failed, stranded=why, backend=None))
         return SubgraphPlacement(tuple(operators), tuple(partitions), tuple(self._failures(operators)), self)
 
     def plan(self, fixed: frozenset[int]) -> tuple[list[Partition[bool]], dict[int, str]]:
@@ -207,8 +279,7 @@ def _verdict(node: ModelNode, target: Target, forced: bool) -> OperatorPlacement
     for backend in target.backends:
         refusals = backend.refusals(node)
         if not refusals:
-            warnings = backend.hazards(node)
-            return replace(verdict, backend=backend.name, warnings=warnings)
+            return replace(verdict, backend=backend.name)
         for finding in refusals:
             refusers.setdefault(finding, []).append(str(backend.name))
 

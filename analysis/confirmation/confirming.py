@@ -14,6 +14,7 @@ from tfemu.parsers.model import Model
 
 # For each family of targets, the module here that asks its real tool.
 _TOOLS = {
+    "gpu": "gpu",
     "xnnpack": "xnnpack",
     "tflite-micro": "micro",
     **dict.fromkeys(("ethos-u55", "ethos-u65", "ethos-u85"), "vela"),

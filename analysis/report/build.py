@@ -145,7 +145,7 @@ def _target_report(
         target=placement.target,
         verdicts=verdicts,
         steps=steps,
-        partitions=partitions,
+        partitions=costs.with_bodies(partitions, placement, macs),
         boundary_bytes=sum(costs.boundary_bytes(*pair) for pair in pairs),
         peak_activation_bytes=max(costs.peak_activation_bytes(*pair) for pair in pairs),
         failures=[*placement.failures, *failures],

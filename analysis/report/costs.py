@@ -1,10 +1,11 @@
 """Multiply-accumulates and bytes, from inferred shapes where there are any and stored ones otherwise."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from math import prod
 
 from tfemu.analysis.report.result import PartitionCost
-from tfemu.delegate.placement import SubgraphPlacement
+from tfemu.delegate.placement import Placement, SubgraphPlacement
 from tfemu.delegate.survey import Survey
 from tfemu.parsers.constants import stored_bytes
 from tfemu.parsers.model import ABSENT, Shape
@@ -40,6 +41,18 @@ def partition_costs(
         )
         for partition, (indices, read, written) in enumerate(edges, first)
     ]
+
+
+def with_bodies(
+    partitions: Iterable[PartitionCost], placement: Placement, macs: Sequence[Sequence[int]]
+) -> list[PartitionCost]:
+    """Count the body of each delegated composite in that composite's partition."""
+    costs = {part.partition: part for part in partitions if placement.subgraphs[part.subgraph].host is None}
+    for body, work in zip(placement.subgraphs, macs, strict=True):
+        if body.host is not None:
+            host = costs[body.host]
+            costs[body.host] = replace(host, operators=host.operators + len(work), macs=host.macs + sum(work))
+    return [costs[number] for number in sorted(costs)]
 
 
 def boundary_bytes(surveyed: Survey, placement: SubgraphPlacement) -> int:

@@ -21,6 +21,8 @@ class ModelGraph:
         self.nodes = [ModelNode(self, *numbered) for numbered in enumerate(self.subgraph.operators)]
         self.writers = {tensor: node for node in self.nodes for tensor in node.operator.outputs}
         self.edge_tensors = frozenset((*self.subgraph.inputs, *self.subgraph.outputs))
+        self.delegated = frozenset(range(len(self.nodes)))
+        """The operators that the target runs. Only warnings and rules of preparation see the final set."""
         self.readers: dict[int, list[ModelNode]] = {}
         for node in self.nodes:
             for tensor in dict.fromkeys(node.operator.inputs):

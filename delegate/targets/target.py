@@ -93,6 +93,8 @@ class Target:
     """Whether refused operators have a CPU to run on."""
     held_back: Callable[[ModelGraph, Sequence[bool]], Iterable[tuple[int, str]]] | None = None
     """Given which operators are accepted, yield those that stay behind with their neighbours, and why."""
+    inlines_composites: bool = False
+    """Whether a composite that it refuses is replaced by its body, and offered again."""
     partitioner: Partitioner = tflite_partitions
     max_delegated_partitions: int = 0
     """For each subgraph; 0 is no limit."""

@@ -5,15 +5,10 @@ from tfemu.delegate.targets.checks import rank
 from tfemu.delegate.targets.dynamic import static_outputs
 from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.family import Family, precision_name
+from tfemu.delegate.targets.gpu import faults
 from tfemu.delegate.targets.gpu.arithmetic import GPU
-from tfemu.delegate.targets.gpu.rules import (
-    ABORTS,
-    OPERATORS,
-    RUN_TIME,
-    WRONG_RESULTS,
-    held_back,
-    no_variables,
-)
+from tfemu.delegate.targets.gpu.layout import RUN_TIME
+from tfemu.delegate.targets.gpu.rules import OPERATORS, held_back, no_variables, prepares_on_cpu
 from tfemu.delegate.targets.rule import at_most
 from tfemu.delegate.targets.target import Target, TargetBackend, table
 
@@ -31,11 +26,19 @@ def gpu(precision: str = "fp16") -> Target:
         verification="checked against the real WebGPU accelerator, on a software Vulkan driver",
         evidence=Evidence.CHECKED,
         backends=(
-            TargetBackend(OPERATORS, (rank(at_most(4), RUN_TIME),), table(*WRONG_RESULTS, *half_precision)),
+            TargetBackend(
+                OPERATORS,
+                common=(rank(at_most(4), RUN_TIME),),
+                warnings=table(*faults.WRONG_RESULTS.items(), *half_precision),
+                common_warnings=(
+                    faults.sparse_weights.causing("the weights that reach the GPU are garbage"),
+                ),
+            ),
         ),
         subgraph_rules=blockers,
-        model_rules=blockers,
-        prepare_rules=ABORTS,
+        model_rules=(*blockers, prepares_on_cpu.causing("the model does not load")),
+        prepare_rules=faults.failures(precision),
+        inlines_composites=True,
         held_back=held_back,
         max_delegated_partitions=1,
         arithmetic=GPU,

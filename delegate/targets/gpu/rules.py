@@ -4,6 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from tfemu.delegate.targets import checks
 from tfemu.delegate.targets.checks import constant, option, rank, tensor_rule, types
+from tfemu.delegate.targets.gpu import composites
+from tfemu.delegate.targets.gpu.layout import (
+    BINARY,
+    CONVOLUTIONS,
+    RUN_TIME_INPUTS,
+    bhwc,
+    channels,
+    is_stored,
+    repeats_an_input,
+    run_time_inputs,
+    widens_constant,
+)
 from tfemu.delegate.targets.node import ModelGraph, ModelNode
 from tfemu.delegate.targets.operands import (
     BIAS,
@@ -17,23 +29,17 @@ from tfemu.delegate.targets.operands import (
     input_type,
     nhwc,
 )
-from tfemu.delegate.targets.rule import Rule, at_least, at_most, one_of, rule
+from tfemu.delegate.targets.rule import Rule, at_least, at_most, between, none_of, one_of, rule
 from tfemu.delegate.targets.target import table
 from tfemu.parsers.enums import MirrorPadMode
-from tfemu.parsers.model import Tensor
-from tfemu.parsers.operators import COMPARISONS, REDUCTIONS
+from tfemu.parsers.operators import COMPARISONS
 
 _FLOAT_OR_8_BIT = "float32 float16 int8 uint8"
 _NUMERIC = f"{_FLOAT_OR_8_BIT} int16 int32"
-_BINARY = (
-    "ADD SUB MUL DIV MAXIMUM MINIMUM FLOOR_DIV FLOOR_MOD RIGHT_SHIFT POW ATAN2 SQUARED_DIFFERENCE "
-    f"LOGICAL_AND LOGICAL_OR {COMPARISONS}"
-)
-_CONVOLUTIONS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED"
 
 _BY_TYPES = {
     _FLOAT_OR_8_BIT: (
-        f"{_CONVOLUTIONS} ADD_N ATAN2 AVERAGE_POOL_2D BATCH_MATMUL CEIL COS DEPTH_TO_SPACE DEQUANTIZE ELU "
+        f"{CONVOLUTIONS} ADD_N ATAN2 AVERAGE_POOL_2D BATCH_MATMUL CEIL COS DEPTH_TO_SPACE ELU "
         "EXP FLOOR GELU HARD_SWISH LEAKY_RELU LOG LOGISTIC LSTM MAX_POOL_2D MEAN MIRROR_PAD "
         "POW PRELU QUANTIZE RELU RELU6 RELU_N1_TO_1 RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR ROUND "
         "RSQRT SIN SOFTMAX SPACE_TO_DEPTH SPLIT SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE TANH TRANSPOSE_CONV "
@@ -47,9 +53,15 @@ _BY_TYPES = {
         f"{COMPARISONS} BITCAST CAST CONCATENATION DYNAMIC_UPDATE_SLICE GATHER PAD RESHAPE REVERSE_V2 SELECT "
         "SELECT_V2 SLICE STRIDED_SLICE TRANSPOSE"
     ),
+    f"{_FLOAT_OR_8_BIT} int4": "DEQUANTIZE",
     "float32 float16": "CUMSUM",
     "bool": "LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL REDUCE_ANY",
 }
+# For some of these the builder then aborts, which `faults` states.
+_TAKEN_WITH_CONSTANTS = (
+    "CONCATENATION CUMSUM PACK PAD PADV2 MIRROR_PAD PRELU SELECT SELECT_V2 SPLIT STRIDED_SLICE UNPACK "
+    "DEQUANTIZE"
+)
 _NEWEST_VERSIONS = {
     1: "SELECT SELECT_V2 TOPK_V2",
     2: (
@@ -63,30 +75,14 @@ _NEWEST_VERSIONS = {
 }
 
 
-def _widens_constant(node: ModelNode | None) -> bool:
-    """Whether this is a DEQUANTIZE of a float16 constant, which the accelerator reads straight through."""
-    if node is None or node.name != "DEQUANTIZE":
-        return False
-    return any(x.is_constant and x.type_name == "float16" for x in node.inputs(0))
-
-
-def _is_stored(node: ModelNode, tensor: Tensor) -> bool:
-    return tensor.is_constant or _widens_constant(node.writer_of(tensor))
-
-
 def held_back(graph: ModelGraph, accepted: Sequence[bool]) -> Iterator[tuple[int, str]]:
     if not all(accepted):
         why = "it widens a float16 constant, which moves only when the whole subgraph does"
-        yield from ((node.index, why) for node in graph.nodes if _widens_constant(node))
+        yield from ((node.index, why) for node in graph.nodes if widens_constant(node))
 
 
-RUN_TIME = Operand(
-    "tensor",
-    "each run-time tensor",
-    lambda node: [tensor for tensor in node.inputs() + node.outputs() if not _is_stored(node, tensor)],
-)
-_RUN_TIME_INPUTS = Operand(
-    "input", "each run-time input", lambda node: [x for x in node.inputs() if not _is_stored(node, x)]
+_LONE_CONSTANTS = Operand(
+    "constant", "a constant of one value", lambda node: [x for x in CONSTANTS.pick(node) if x.size == 1]
 )
 _INDICES = input_at(1, "indices")
 _PADDINGS = input_at(1, "paddings")
@@ -94,13 +90,16 @@ _SLOPE = input_at(1, "slope")
 
 
 @rule(
-    "slope-shape", "the slope", "one value for each channel, or for each pixel and channel", "Broadcast it."
+    "slope-shape",
+    "the slope",
+    "one value for each channel, or for each pixel and channel",
+    "Broadcast it, at rank 4.",
 )
 def _slope_shape(node: ModelNode) -> Iterator[tuple[int, ...]]:
     for x in node.inputs(0):
         for slope in node.inputs(1):
-            per_channel = slope.shape[-1:] == x.shape[-1:] == (slope.size,)
-            if not per_channel and slope.shape not in (x.shape[1:], (1, *x.shape[1:])):
+            per_channel = slope.shape[-1:] == (channels(x),) == (slope.size,)
+            if not per_channel and slope.shape not in (bhwc(x.shape)[1:], (1, *bhwc(x.shape)[1:])):
                 yield slope.shape
 
 
@@ -110,42 +109,83 @@ def no_variables(node: ModelNode) -> list[int]:
 
 
 @rule(
-    "pad-rank-3", "at rank 3, the first size of the output", one_of(1), "Reshape to rank 4 round the padding."
-)
-def _rank_3_padding(node: ModelNode) -> list[int]:
-    return [y.shape[0] for _, y in data_pairs(node) if len(y.shape) == 3]
-
-
-@rule(
-    "output-reused", "a sum that is a model output", "left out of reductions", "Output a copy, such as x * 1."
-)
-def _output_reduced(node: ModelNode) -> list[str]:
-    if not set(node.operator.outputs) & set(node.graph.subgraph.outputs):
-        return []
-    return [f"read by {reader.name}" for reader in node.readers() if reader.name in REDUCTIONS.split()]
-
-
-@rule(
-    "flattening",
-    "with quantised weights, a rank-4 input",
-    "flattened into one row, or not at all",
-    "Reshape it first.",
-)
-def _flattened_rows(node: ModelNode) -> Iterator[str]:
-    if any(weights.quantization and weights.is_constant for weights in node.inputs(1)):
-        for x, y in data_pairs(node):
-            if (len(x.shape), len(y.shape)) == (4, 2) and y.shape[0] != x.shape[0]:
-                yield f"flattened into {y.shape[0]} rows"
-
-
-@rule(
     "batch-axes", "the inputs' batch axes", "equal, unless the second is a constant matrix", "Tile it first."
 )
 def _same_batch(node: ModelNode) -> Iterator[str]:
     for x in node.inputs(0):
         for other in node.inputs(1):
-            if nhwc(x)[:2] != nhwc(other)[:2] and not (len(other.shape) == 2 and _is_stored(node, other)):
+            if nhwc(x)[:2] != nhwc(other)[:2] and not (len(other.shape) == 2 and is_stored(node, other)):
                 yield f"{list(x.shape[:-2])} and {list(other.shape[:-2])}"
+
+
+@rule("same-input", "the two inputs", "different tensors", "Replace it: on (x, x) its result is simple.")
+def _different_inputs(node: ModelNode) -> list[str]:
+    return ["one tensor twice"] * (node.name not in ("ADD", "ADD_N", "MUL") and repeats_an_input(node))
+
+
+@rule("constant-inputs", "at least one input", "computed at run time", "Fold the operator into a constant.")
+def _some_run_time_input(node: ModelNode) -> list[str]:
+    return [] if run_time_inputs(node) else ["all constant"]
+
+
+@rule("branch-shape", "each branch", "one value, or of the result's shape", "Broadcast it with TILE first.")
+def _branch_shape(node: ModelNode) -> list[tuple[int, ...]]:
+    shapes = [(), (1,), *(y.shape for y in node.outputs())]
+    return [x.shape for x in node.inputs(1, 2) if x.shape not in shapes]
+
+
+@rule("depth-multiplier", "`depth_multiplier`", "the ratio of the channels", "Set it to that ratio.")
+def _stated_multiplier(node: ModelNode) -> list[int]:
+    stated = node.option("depth_multiplier")
+    return [stated for x, y in data_pairs(node) if channels(x) * stated != channels(y)]
+
+
+@rule("run-time-inputs", "the number of run-time inputs", at_most(2), "Add the bias with an ADD.")
+def _computed_operands(node: ModelNode) -> list[int]:
+    return [len(run_time_inputs(node))]
+
+
+@rule("start-computed", "the start", "computed at run time", "Use SLICE and CONCATENATION.")
+def _computed_start(node: ModelNode) -> list[str]:
+    return ["constant" for start in node.inputs(2) if start.is_constant]
+
+
+@rule(
+    "slice-bounds",
+    "the bounds",
+    "inside the input, and counted from its start or end",
+    "Write the bounds as plain indices within each axis, or use SLICE.",
+)
+def _slice_bounds(node: ModelNode) -> Iterator[str]:
+    """The accelerator neither clamps them nor reads `offset`, and refuses if it finds another shape."""
+    for x, y in data_pairs(node):
+        bounds = zip(x.shape, y.shape, node.values(1), node.values(2), node.values(3), strict=False)
+        for axis, (size, length, begin, end, step) in enumerate(bounds):
+            first = 0 if node.option("begin_mask") >> axis & 1 else begin + size * (begin < 0)
+            last = size if node.option("end_mask") >> axis & 1 else end + size * (end < 0)
+            if len(x.shape) == len(y.shape) and step > 0 and -((first - last) // step) != length:
+                yield f"{begin}:{end} for {length} of {size}"
+
+
+_NO_HALF_KERNEL = (
+    f"{CONVOLUTIONS} ABS BATCH_MATMUL CEIL DEPTH_TO_SPACE FLOOR_DIV FLOOR_MOD LOG MEAN PACK POW REDUCE_MAX "
+    "REDUCE_MIN REDUCE_PROD RSQRT SPACE_TO_DEPTH SPLIT SPLIT_V SQRT SQUARE SUM TRANSPOSE_CONV"
+)
+
+
+@rule(
+    "float16-activations",
+    "for an operator with no float16 kernel on the CPU, the type of the data",
+    none_of("float16"),
+    "Convert with float32 activations. The GPU computes in float16 by default anyway.",
+)
+def prepares_on_cpu(node: ModelNode) -> list[str]:
+    """LiteRT prepares its own kernels before it applies the accelerator, but not before XNNPACK."""
+    return [input_type(node)] * (node.name in _NO_HALF_KERNEL.split())
+
+
+def _reads_constant(node: ModelNode) -> bool:
+    return not run_time_inputs(node) and not widens_constant(node)
 
 
 def _has_axes(node: ModelNode) -> bool:
@@ -153,31 +193,48 @@ def _has_axes(node: ModelNode) -> bool:
 
 
 def _stored(operand: Operand) -> Rule:
-    return constant(operand, _is_stored)
+    return constant(operand, is_stored)
 
 
 OPERATORS = table(
     *((names, [types(kinds)]) for kinds, names in _BY_TYPES.items()),
+    *(
+        (name, [_some_run_time_input])
+        for names in _BY_TYPES.values()
+        for name in names.split()
+        if name not in _TAKEN_WITH_CONSTANTS.split()
+    ),
     *((names, [checks.version(at_most(newest))]) for newest, names in _NEWEST_VERSIONS.items()),
     ("TOPK_V2", [types(_FLOAT_OR_8_BIT, INPUT), _stored(input_at(1, "k"))]),
     ("EMBEDDING_LOOKUP", [types("float32 int8 int4 int2", INPUT)]),
     ("FULLY_CONNECTED", [types("float32 float16 int8 int4 int2", WEIGHTS)]),
     ("PADV2", [types(f"{_FLOAT_OR_8_BIT} int32")]),
     ("ONE_HOT", [types("int32", input_at(0, "indices")), types(_FLOAT_OR_8_BIT, OUTPUT)]),
-    (f"{_CONVOLUTIONS} ADD SUB MUL DIV AVERAGE_POOL_2D MAX_POOL_2D", [checks.NO_SIGN_BIT]),
-    (_CONVOLUTIONS, [types(_FLOAT_OR_8_BIT, _RUN_TIME_INPUTS)]),
+    (f"{CONVOLUTIONS} ADD SUB MUL DIV AVERAGE_POOL_2D MAX_POOL_2D", [checks.NO_SIGN_BIT]),
+    (CONVOLUTIONS, [types(_FLOAT_OR_8_BIT, RUN_TIME_INPUTS)]),
     ("TRANSPOSE_CONV", [_stored(BIAS)]),
     ("FULLY_CONNECTED", [option("weights_format", one_of(0), "Convert without shuffled weights.")]),
-    ("BATCH_MATMUL", [checks.run_time(input_at(0, "first input"), _is_stored), _same_batch]),
-    (_BINARY, [rank(at_least(1), _RUN_TIME_INPUTS).when("when broadcasting", _has_axes)]),
-    (
-        _BINARY,
-        [types("float32 float16 int8 uint8 int32 bool", CONSTANTS, "Use int8 or float32 here.")],
-    ),
+    ("BATCH_MATMUL", [checks.run_time(input_at(0, "first input"), is_stored), _same_batch]),
+    (BINARY, [rank(at_least(1), RUN_TIME_INPUTS).when("when broadcasting", _has_axes)]),
+    (BINARY, [types("float32 float16 int8 uint8 int32", _LONE_CONSTANTS, "Use int8 or float32 here.")]),
     ("ADD_N", [checks.input_count(one_of(2), "Use a chain of ADD.")]),
     ("PRELU", [_stored(_SLOPE), _slope_shape]),
     ("SOFTMAX", [checks.UNIT_BETA]),
-    ("QUANTIZE DEQUANTIZE", [checks.per_tensor()]),
+    ("QUANTIZE", [checks.per_tensor()]),
+    (
+        "DEQUANTIZE",
+        [
+            checks.per_tensor(RUN_TIME_INPUTS),
+            rank(between(2, 4), INPUT).when("for a quantised constant", _reads_constant),
+        ],
+    ),
+    ("STABLEHLO_COMPOSITE", composites.RULES),
+    (BINARY, [_different_inputs]),
+    ("SELECT SELECT_V2", [_branch_shape]),
+    ("DEPTHWISE_CONV_2D", [_stated_multiplier]),
+    ("EMBEDDING_LOOKUP", [_stored(input_at(1, "table"))]),
+    (CONVOLUTIONS, [checks.run_time(INPUT, is_stored), _computed_operands]),
+    ("DYNAMIC_UPDATE_SLICE", [_computed_start]),
     (
         "DEQUANTIZE",
         [constant(INPUT).when("from float16", lambda node: input_type(node) == "float16")],
@@ -193,22 +250,7 @@ OPERATORS = table(
     ("MIRROR_PAD", [option("mode", one_of(int(MirrorPadMode.REFLECT)), "Use REFLECT padding.")]),
     ("SLICE", [_stored(input_at(1, "begin")), types("int32", input_at(1, "begin"))]),
     ("STRIDED_SLICE", [*checks.no_masks("ellipsis", "new_axis", "shrink_axis"), checks.slices_every_axis]),
-    ("STRIDED_SLICE", [checks.each_value(3, "stride", at_least(1), "Use REVERSE_V2.")]),
+    ("STRIDED_SLICE", [checks.each_value(3, "stride", at_least(1), "Use REVERSE_V2."), _slice_bounds]),
     ("TRANSPOSE", [rank(at_least(2))]),
     ("DEPTH_TO_SPACE SPACE_TO_DEPTH", [option("block_size", at_least(2), "Remove it: it changes nothing.")]),
-)
-
-WRONG_RESULTS = (
-    ("PAD PADV2 MIRROR_PAD", [_rank_3_padding.causing("the data comes out shifted along the first axis")]),
-    ("ADD", [_output_reduced.causing("the output holds the first operand in place of the sum")]),
-)
-ABORTS = tuple(
-    each.causing("the accelerator accepts it and then fails")
-    for each in (
-        _stored(BIAS).on(_CONVOLUTIONS),
-        _stored(WEIGHTS).on("DEPTHWISE_CONV_2D"),
-        _flattened_rows.on("FULLY_CONNECTED"),
-        types(_FLOAT_OR_8_BIT).on("PADV2"),
-        checks.AXES_FROM_THE_FRONT.on("TRANSPOSE"),
-    )
 )

@@ -42,9 +42,13 @@ def ask(model: Model, target: Target) -> Answer | None:
         return None if expected is None else Answer(failure=re.sub(r"\s+", " ", failure or ""))
     taken = {(number, i) for number, groups in enumerate(placed.result) for group in groups for i in group}
     sites = ((number, i) for number, graph in enumerate(model.subgraphs) for i in range(len(graph.operators)))
-    got = ran.result if ran and target.precision == "fp32" else None
+    got = ran.result if ran and taken and target.precision == "fp32" else None
+    wrong = None if got is None or expected is None else how_wrong(model, got, expected)
+    # The optimised kernels overflow in places where XNNPACK does not, so the slow ones have the last word.
+    if got and wrong and (exact := LITERT.attempt(run_litert, content, Kernels.REFERENCE, inputs).result):
+        wrong = how_wrong(model, got, exact)
     return Answer(
-        wrong=None if got is None or expected is None else how_wrong(model, got, expected),
+        wrong=wrong,
         computed=got is not None,
         on_cpu=tuple(site for site in sites if site not in taken),
         partitions=sum(map(len, placed.result)),

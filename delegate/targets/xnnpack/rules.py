@@ -50,6 +50,14 @@ def _is_unpacked(node: ModelNode, tensor: Tensor) -> bool:
     return _unpacks_weights(node.writer_of(tensor))
 
 
+@rule(
+    "unpacked-output", "a constant that it unpacks", "used inside the model", "Store the constant unpacked."
+)
+def _unpacked_output(node: ModelNode) -> Iterator[str]:
+    if _unpacks_weights(node) and not set(node.graph.subgraph.outputs).isdisjoint(node.operator.outputs):
+        yield "an output"
+
+
 def held_back(graph: ModelGraph, accepted: Sequence[bool]) -> Iterator[tuple[int, str]]:
     for node in graph.nodes:
         left = [reader.index for reader in node.readers() if not accepted[reader.index]]
@@ -270,5 +278,6 @@ FAILS_AFTER_ACCEPTING = tuple(
     for each in (
         rank(at_most(MAX_RANK)),
         _SYMMETRIC.on("DEPTHWISE_CONV_2D"),
+        _unpacked_output,
     )
 )

@@ -1,14 +1,18 @@
 """XNNPACK's rules against the real delegate: loading, placement, partitions and values."""
 
+import numpy as np
 import pytest
 
 from tests.delegate.targets.agreement import all_probes, corpus
+from tests.delegate.targets.probe import Probe
 from tests.delegate.targets.recordings import assert_recording_is_true, differing, recorded
 from tests.delegate.targets.seeded_graphs import seeded_graphs
 from tests.support.corpus import needs_corpus
+from tests.support.models import ModelBuilder
 from tfemu.analysis.confirmation import xnnpack
 from tfemu.analysis.confirmation.values import cpu_outputs, seeded_inputs
 from tfemu.delegate.targets import find_target
+from tfemu.parsers.options import AddOptions
 
 
 def answers(cases):
@@ -30,6 +34,18 @@ def test_every_probe_as_recorded():
 def test_some_seeded_graphs():
     cases = list(seeded_graphs(12, 24))
     assert differing("xnnpack", cases, answers(cases)) == []
+
+
+@pytest.mark.parametrize("is_output", [False, True])
+def test_an_unpacked_constant_cannot_be_an_output(is_output):
+    b = ModelBuilder()
+    x, unpacked, y = b.input([4], np.float32), b.tensor([4], np.float32), b.tensor([4], np.float32)
+    b.op("DEQUANTIZE", [b.constant(np.ones(4, np.float16))], [unpacked])
+    b.op("ADD", [x, unpacked], [y], AddOptions())
+    cases = [Probe("unpacked", b.model([y, unpacked][: 1 + is_output]))]
+    (answer,) = answers(cases)
+    assert bool(answer.failure or answer.wrong) == is_output
+    assert differing("xnnpack", cases, [answer]) == []
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tfemu.delegate.quantization import Rounding
 from tfemu.parsers.model import ABSENT, Subgraph
+from tfemu.parsers.operators import facts_of
 
 HALF_MAX = float(np.finfo(np.float16).max)
 
@@ -65,6 +66,14 @@ class Operation:
         written = set(self._operator.outputs)
         return {each.name for each in self._subgraph.operators if not written.isdisjoint(each.inputs)}
 
+    @property
+    def only_reader(self) -> "Operation | None":
+        """The operator that reads its output, if nothing else does, the subgraph's caller included."""
+        written, operators = set(self._operator.outputs), enumerate(self._subgraph.operators)
+        reads = [index for index, each in operators for tensor in each.inputs if tensor in written]
+        is_alone = len(reads) == 1 and written.isdisjoint(self._subgraph.outputs)
+        return Operation(self._subgraph, reads[0]) if is_alone else None
+
     def has(self, *dtypes: type) -> bool:
         return any(tensor.dtype in dtypes for tensor in self.inputs + self.outputs)
 
@@ -83,8 +92,9 @@ class Operation:
 
     @property
     def changes_scale(self) -> bool:
-        """Whether its output is quantised otherwise than its first input."""
-        ends = [x.quantization for x in self.inputs[:1] + self.outputs[:1]]
+        """Whether its output is quantised otherwise than its first data input."""
+        data = self.inputs[min(facts_of(self.name).data, default=0) :]
+        ends = [x.quantization for x in data[:1] + self.outputs]
         return len({end and (end.scale, end.zero_point) for end in ends}) > 1
 
     @property
@@ -111,10 +121,6 @@ class Arithmetic:
     derivation: Derivation = Derivation.DOUBLE
     bounds_round_to_even: bool = False
     """For the codes at which a fused activation clamps."""
-    symmetric_response_window: bool = False
-    """The reference's LOCAL_RESPONSE_NORMALIZATION stops one channel short. Those on devices do not."""
-    suppression_cascades: bool = False
-    """Whether a detector's suppressed boxes go on to suppress others."""
     quantize_rows: Callable[..., Any] | None = None
     """Takes the place of both ways in which a dynamic-range operator quantises its input."""
     lowering: Callable[..., Any] | None = None

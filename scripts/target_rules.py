@@ -19,7 +19,11 @@ that a target's table leaves out is refused. [Targets](targets.md) says how far 
 
 # Versions and backends that have rules of their own get a section each.
 VARIANTS = {
-    "armnn": ("armnn:backends=CpuAcc+CpuRef", "armnn@23.08:backends=CpuAcc+CpuRef", "armnn@20.08"),
+    "armnn": (
+        "armnn:backends=GpuAcc+CpuAcc+CpuRef",
+        "armnn@23.08:backends=GpuAcc+CpuAcc+CpuRef",
+        "armnn@20.08",
+    ),
     "ethos-u65": (),
 }
 

@@ -50,6 +50,10 @@ class _DetectionOptions(NamedTuple):
 
 @lowers("TFLite_Detection_PostProcess")
 def lower_detection(graph: Builder, encodings: Value, scores: Value, anchors: Value) -> list[Value]:
+    return detect(graph, encodings, scores, anchors, cascades=False)
+
+
+def detect(graph: Builder, encodings: Value, scores: Value, anchors: Value, *, cascades: bool) -> list[Value]:
     options = _detection_options(graph.operator)
     scales = (options.y_scale, options.x_scale, options.h_scale, options.w_scale)
     boxes = graph.add(DecodeBoxes(scales), _real(graph, encodings), _real(graph, anchors))
@@ -60,7 +64,7 @@ def lower_detection(graph: Builder, encodings: Value, scores: Value, anchors: Va
         detections_per_class=options.detections_per_class if options.use_regular_nms else None,
         score_threshold=options.nms_score_threshold,
         overlap_threshold=options.nms_iou_threshold,
-        cascades=graph.arithmetic.suppression_cascades,
+        cascades=cascades,
     )
     return graph.add_multiple(selection, boxes, _real(graph, scores))
 

@@ -30,12 +30,22 @@ def lower_l2_normalization(graph: Builder, x: Value) -> Value:
 
 @lowers("LOCAL_RESPONSE_NORMALIZATION")
 def lower_local_response_normalization(graph: Builder, x: Value) -> Value:
+    """The reference's window stops one channel short."""
+    return _normalize_response(graph, x, is_symmetric=False)
+
+
+def lower_symmetric_response_normalization(graph: Builder, x: Value) -> Value:
+    """As the kernels on devices compute it."""
+    return _normalize_response(graph, x, is_symmetric=True)
+
+
+def _normalize_response(graph: Builder, x: Value, is_symmetric: bool) -> Value:
     support_types(x, np.float32)
     require_rank(x.shape, 4, "input")
     radius, bias, alpha, beta = graph.options(LocalResponseNormalizationOptions)
     require(radius >= 0, f"its radius {radius} is negative")
     reach = min(radius, x.shape[-1])
-    offsets = range(-reach, reach + 1 if graph.arithmetic.symmetric_response_window else reach)
+    offsets = range(-reach, reach + 1 if is_symmetric else reach)
     energy = graph.add(WindowSum(offsets), graph.binary(BinaryOp.MUL, x, x))
     base = graph.binary(BinaryOp.ADD, bias, graph.binary(BinaryOp.MUL, alpha, energy))
     return graph.binary(BinaryOp.MUL, x, graph.binary(BinaryOp.POW, base, -beta))

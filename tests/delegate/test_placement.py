@@ -146,10 +146,10 @@ def dynamic_model():
     return b.model(outputs)
 
 
-def test_a_dynamic_tensor_keeps_the_whole_subgraph_off_arm_nn():
+def test_a_dynamic_tensor_stops_arm_nn_and_keeps_the_whole_subgraph_off_it():
     placement = assess(dynamic_model(), "armnn")
     (failure,) = placement.failures
-    assert (failure.finding.rule, failure.operators, failure.fatal) == ("dynamic-tensor", (1, 2), False)
+    assert (failure.finding.rule, failure.operators, failure.fatal) == ("dynamic-tensor", (1, 2), True)
     assert numbers(placement) == [None] * 4
     assert "operator 1 (RESHAPE) breaks dynamic-tensor" in placement.operators[0].stranded
 

@@ -1,7 +1,7 @@
 """Arm NN 20.08, which Debian ships. It is older than the delegate: its parser takes all or nothing."""
 
 from tfemu.delegate.targets import checks
-from tfemu.delegate.targets.armnn.arithmetic import ARMNN_20_08
+from tfemu.delegate.targets.armnn.parser_arithmetic import ARMNN_20_08
 from tfemu.delegate.targets.checks import constant, option, rank, types
 from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.node import ModelNode

@@ -1,5 +1,6 @@
 """LiteRT's GPU accelerator, which has only floats."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from tfemu.delegate.graph import Value
 from tfemu.delegate.layers.elementwise import BinaryOp
 from tfemu.delegate.lowering.builder import Builder
 from tfemu.delegate.lowering.half import stored
+from tfemu.delegate.lowering.normalization import lower_symmetric_response_normalization
 from tfemu.delegate.targets import on_reals
 
 
@@ -17,7 +19,11 @@ def _lower_floor_mod(graph: Builder, a: Value, b: Value) -> Value:
     return graph.binary(BinaryOp.SUB, a, stored(graph, whole))
 
 
-_FLOORED = {"FLOOR_DIV": on_reals.lower_floor_div, "FLOOR_MOD": _lower_floor_mod}
+_FLOAT_LOWERINGS: dict[str, Callable[..., Value]] = {
+    "FLOOR_DIV": on_reals.lower_floor_div,
+    "FLOOR_MOD": _lower_floor_mod,
+    "LOCAL_RESPONSE_NORMALIZATION": lower_symmetric_response_normalization,
+}
 
 
 def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
@@ -29,7 +35,7 @@ def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     if operation.is_quantized:
         return arithmetic if operation.name in on_reals.MOVES_CODES else None
     if operation.has(np.float32):
-        return replace(arithmetic, lowering=_FLOORED.get(operation.name))
+        return replace(arithmetic, lowering=_FLOAT_LOWERINGS.get(operation.name))
     return arithmetic
 
 
@@ -38,5 +44,4 @@ GPU = Arithmetic(
     "close to LiteRT's WebGPU accelerator on a software driver, not equal to the bit; GPUs differ too",
     _tailor,
     halves_codes=True,
-    symmetric_response_window=True,
 )

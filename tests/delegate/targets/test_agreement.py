@@ -87,7 +87,9 @@ def test_dynamic_tensors_are_where_tflite_finds_them():
         pair for pair in zip(cases, ask("static", contents(cases)), strict=True) if pair[1].value is not None
     ]
     found = {
-        case.label: not any(not f.fatal for f in assess(case.model, "armnn").subgraphs[0].failures)
+        case.label: all(
+            f.finding.rule != "dynamic-tensor" for f in assess(case.model, "armnn").subgraphs[0].failures
+        )
         for case, _ in asked
     }
     assert found == {case.label: answer.value for case, answer in asked}

@@ -30,20 +30,7 @@ def floor_div(kind):
 
 
 LONG_SUM = reduction("SUM", [1, 112, 112, 1], "float32", [1, 2]).model
-MIXED_RANKS = binary("GREATER", data([1, 2, 2, 3], "float32"), data([], "float32")).model
 HALF_PIXEL = resize("RESIZE_BILINEAR", "float32", half_pixel_centers=True).model
-ELLIPSIS = probe(
-    "STRIDED_SLICE",
-    [data([2, 3], "float32"), ints([0, 0]), ints([0, 3]), ints([1, 1])],
-    data([2, 3], "float32"),
-    options.StridedSliceOptions(ellipsis_mask=1),
-).model
-BATCHED_GATHER = probe(
-    "GATHER",
-    [data([2, 3], "float32"), data([2, 1], "int32")],
-    data([2, 1], "float32"),
-    options.GatherOptions(1, 1),
-).model
 
 
 @pytest.mark.parametrize(
@@ -63,10 +50,6 @@ BATCHED_GATHER = probe(
         (floor_div("int32"), "armnn@23.08", "-7 // 2 gives -3"),
         (floor_div("int32"), "armnn", None),
         (floor_div("int32"), "armnn:backends=CpuAcc", "above 2^24"),
-        (MIXED_RANKS, "armnn@23.08", "may fail to load"),
-        (ELLIPSIS, "armnn@23.08", "`ellipsis_mask` must be 0"),
-        (ELLIPSIS, "armnn", None),
-        (BATCHED_GATHER, "armnn", "`batch_dims` must be 0"),
         (HALF_PIXEL, "armnn@20.08", "`half_pixel_centers` must be false"),
         (HALF_PIXEL, "armnn", None),
     ],

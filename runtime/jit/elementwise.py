@@ -12,6 +12,7 @@ from tfemu.runtime.jit import integers, precise, transcendental
 from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.formula import Sketch, Term, costs
 from tfemu.runtime.jit.isa.portable import InstructionSet, look_up
+from tfemu.runtime.jit.linear_sum import SMALLEST_SUM, find_linear_sum, sketch_linear_sum
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.requantize import (
     apply_stage,
@@ -178,6 +179,9 @@ def _sketch_node(sketch: Sketch, node: Node, isa: InstructionSet, x: Term, *othe
                 sketch, layer.stage, _centered(sketch, x, dtype, layer.zero_point), dtype == INT64
             )
         case layers.QuantizedAdd():
+            is_large = dtype.itemsize == 1 and node.output.size >= SMALLEST_SUM
+            if is_large and (form := find_linear_sum(layer, dtype)):
+                return sketch_linear_sum(sketch, layer, form, x, others[0])
             addends = _addend(sketch, x, dtype, layer.left), _addend(sketch, others[0], dtype, layer.right)
             total = sketch.apply(binary, *addends, BinaryOp.SUB if layer.subtract else BinaryOp.ADD)
             return apply_stage(sketch, layer.stage, total, dtype == INT64)

@@ -4,8 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from tfemu.delegate.graph import DType, Node
 from tfemu.delegate.layers.attention import Attention, Rotary
+from tfemu.delegate.layers.conversion import ComplexPart
 from tfemu.delegate.layers.convolution import BatchMatMul, Convolution, DepthwiseConvolution, FullyConnected
 from tfemu.delegate.layers.detection import DecodeBoxes, NonMaxSuppression, SelectDetections
 from tfemu.delegate.layers.indexing import FlatIndex, Gather, Scatter
@@ -17,6 +21,7 @@ from tfemu.delegate.layers.reduction import ArgExtreme, CumulativeSum, Reduce
 from tfemu.delegate.layers.resize import ResizeBilinear
 from tfemu.delegate.layers.selection import Nonzero, TopK
 from tfemu.delegate.layers.sequential import Sequential
+from tfemu.delegate.layers.signal import RealFft2d
 from tfemu.delegate.layers.softmax import (
     LogSoftmax,
     QuantizedLogSoftmax,
@@ -36,6 +41,7 @@ from tfemu.runtime.jit.routines.convolution_plan import (
 )
 from tfemu.runtime.jit.routines.depthwise import plan_depthwise
 from tfemu.runtime.jit.routines.detections import plan_detections
+from tfemu.runtime.jit.routines.fourier import plan_complex_part, plan_real_transform, transforms_rows
 from tfemu.runtime.jit.routines.gather import plan_flat_index, plan_gather
 from tfemu.runtime.jit.routines.normalization import plan_normalize, plan_quantize_rows
 from tfemu.runtime.jit.routines.pooling import plan_pool
@@ -54,10 +60,11 @@ class Planner:
     accepts: Callable[[Node], bool] = lambda node: True
     ends_in_formula: bool = True
     """Whether it stores through a formula, which lets it take windows and fused elementwise layers."""
-    reads_halves: bool = False
+    other_types: tuple[DTypeLike, ...] = ()
+    """What it takes besides the types that every CPU computes in."""
 
     def takes(self, dtype: DType) -> bool:
-        return is_plain(dtype) or (self.reads_halves and dtype.kind == "f")
+        return is_plain(dtype) or dtype in self.other_types
 
 
 def _has_constant_filters(node: Node) -> bool:
@@ -95,7 +102,7 @@ _PLANNERS: dict[type, Planner] = {
     DepthwiseConvolution: Planner(plan_depthwise, _has_constant_filters),
     FullyConnected: Planner(plan_fully_connected, _has_constant_filters),
     BatchMatMul: Planner(plan_batch_matmul, _has_few_batch_axes),
-    PackedProduct: Planner(plan_packed_product, has_whole_words, reads_halves=True),
+    PackedProduct: Planner(plan_packed_product, has_whole_words, other_types=(np.float16,)),
     QuantizeRows: Planner(plan_quantize_rows, ends_in_formula=False),
     Normalize: Planner(plan_normalize),
     Attention: Planner(plan_attention, ends_in_formula=False),
@@ -119,8 +126,12 @@ _PLANNERS: dict[type, Planner] = {
     NonMaxSuppression: Planner(plan_suppression, ends_in_formula=False),
     DecodeBoxes: Planner(plan_decode, ends_in_formula=False),
     SelectDetections: Planner(plan_detections, _suppresses_as_tflite, ends_in_formula=False),
+    RealFft2d: Planner(
+        plan_real_transform, transforms_rows, ends_in_formula=False, other_types=(np.complex64,)
+    ),
+    ComplexPart: Planner(plan_complex_part, other_types=(np.complex64,)),
     FlatIndex: Planner(plan_flat_index, ends_in_formula=False),
-    Gather: Planner(plan_gather, ends_in_formula=False, reads_halves=True),
+    Gather: Planner(plan_gather, ends_in_formula=False, other_types=(np.float16,)),
 }
 
 

@@ -14,7 +14,8 @@ from tfemu.delegate.graph import DType
 Index: TypeAlias = "Vec | int"
 Operand: TypeAlias = "Vec | float"
 
-BOOL, UINT8, FLOAT32, FLOAT64 = (np.dtype(name) for name in ("bool", "uint8", "float32", "float64"))
+BOOL, FLOAT32, FLOAT64 = (np.dtype(name) for name in ("bool", "float32", "float64"))
+UINT8, UINT16 = (np.dtype(f"uint{bits}") for bits in (8, 16))
 INT8, INT16, INT32, INT64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
 POINTER = ir.PointerType()
 
@@ -234,6 +235,16 @@ class Vec:
     def reduce(self, combine: Callable[["Vec", "Vec"], "Vec"]) -> "Vec":
         """Combine the lanes into a scalar, half against half."""
         return self if self.lanes == 1 else combine(*self.split(self.lanes // 2)).reduce(combine)
+
+    def across(self, operation: str) -> "Vec":
+        """Reduce integer lanes by one of LLVM's own reductions, for which some CPUs have an instruction."""
+        name = f"llvm.vector.reduce.{operation}.v{self.lanes}i{8 * self.dtype.itemsize}"
+        scalar = llvm_type(self.dtype)
+        return (
+            self
+            if self.lanes == 1
+            else self._made(call_intrinsic(self.builder, name, scalar, [self.value]), lanes=1)
+        )
 
     def call(self, intrinsic: str, *others: Operand) -> "Vec":
         """Call a generic intrinsic whose operands and result all have this type."""

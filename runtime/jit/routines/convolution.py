@@ -14,16 +14,18 @@ from tfemu.runtime.jit.formula import Formula
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.routines.bands import bands
 from tfemu.runtime.jit.routines.dot import Dot
+from tfemu.runtime.jit.routines.rows import sum_bytes
 from tfemu.runtime.jit.routines.staging import Image, Staging
 from tfemu.runtime.jit.routines.tile import Accumulators, Tile, Weights
-from tfemu.runtime.jit.vector import Index, least
+from tfemu.runtime.jit.vector import INT32, Index, least
 
 
 @dataclass(frozen=True)
 class Convolve:
     """An item is one output row for one part of the channel blocks.
 
-    Its own arguments are the input, the weights, each block's starting sums, and a blank row.
+    Its own arguments are the input, the weights, each block's starting sums, a blank row, and the
+    factor for `input_sums`.
     """
 
     image: Image
@@ -41,6 +43,8 @@ class Convolve:
     channels_first: bool
     """Whether one input channel's whole window is summed before the next. The dot's depth is then one."""
     formula: Formula
+    input_sums: int | None = None
+    """Where scratch holds a multiple of each pixel's sum of inputs, if its results start from that too."""
 
     @property
     def blocks_per_group(self) -> int:
@@ -60,13 +64,28 @@ class Convolve:
                 source, pitch, pixel = staged, self.staging.pitch, self.image.shape[3]
             else:
                 source, (_, pitch, pixel) = source + top * self.image.strides[1], self.image.strides
+            if self.input_sums is not None:
+                self._emit_input_sums(code, source, pitch, pixel, rows)
             for block, row, column in self._tiles(code, part, rows, width):
                 corner = (
                     source
                     + row * (self.window.strides[0] * pitch)
                     + column * (self.window.strides[1] * pixel)
                 )
-                self._emit_tile(code, corner, pitch, pixel, block, (batch, first + row, column))
+                self._emit_tile(code, corner, pitch, pixel, block, (batch, first + row, column), row)
+
+    def _input_sum(self, code: Code, row: Index, column: Index) -> Ptr | None:
+        if self.input_sums is None:
+            return None
+        return (code.scratch + self.input_sums).view(INT32) + row * self.out_shape[2] + column
+
+    def _emit_input_sums(self, code: Code, source: Ptr, pitch: int, pixel: int, rows: Index) -> None:
+        factor, channels = code.argument(self.formula.arguments + 4, INT32).load(), self.image.shape[3]
+        for row in code.loop(rows):
+            for column in code.loop(self.out_shape[2]):
+                target = self._input_sum(code, row, column)
+                assert target
+                target.store(sum_bytes(code, source + row * pitch + column * pixel, channels) * factor)
 
     def _tiles(
         self, code: Code, part: Index, rows: Index, width: int
@@ -86,7 +105,14 @@ class Convolve:
                         yield block, row, column
 
     def _emit_tile(
-        self, code: Code, corner: Ptr, pitch: int, pixel: int, block: Index, place: tuple[Index, Index, Index]
+        self,
+        code: Code,
+        corner: Ptr,
+        pitch: int,
+        pixel: int,
+        block: Index,
+        place: tuple[Index, Index, Index],
+        row_in_band: Index,
     ) -> None:
         tile, dot, window = self.tile, self.dot, self.window
         inputs, outputs = self.image.shape[3] // self.groups, self.out_shape[3] // self.groups
@@ -95,7 +121,9 @@ class Convolve:
         weights = code.argument(self.formula.arguments + 1, self.weights.dtype)
         weights = weights.at((*place[:2], block, channel), self.weights.strides)
         starts = code.argument(self.formula.arguments + 2, dot.total) + block * tile.width
-        totals = Accumulators(code, tile, dot, self.weights, starts)
+        totals = Accumulators(
+            code, tile, dot, self.weights, starts, self._input_sum(code, row_in_band, place[2])
+        )
         passes = inputs if self.channels_first else 1
         runs, length = (window.size[1], 1) if self.channels_first else runs_in_row(window, inputs, pixel)
         steps = ceil_div(length, dot.depth)

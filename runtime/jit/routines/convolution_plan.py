@@ -22,6 +22,7 @@ from tfemu.runtime.jit.routines.tile import Tile, Weights, best_tile
 from tfemu.runtime.jit.routines.winograd import plan_winograd, suits_winograd
 from tfemu.runtime.jit.task import Argument, Task, element_strides
 from tfemu.runtime.jit.vector import FLOAT32, FLOAT64, INT8, INT16, INT32, INT64
+from tfemu.runtime.memory import ALIGNMENT
 from tfemu.runtime.views import View
 from tfemu.runtime.weights import Packed, aligned
 
@@ -48,6 +49,7 @@ class _Problem:
     """What staging adds to the input."""
     groups: int = 1
     channels_first: bool = False
+    adds_input_sums: bool = False
 
     @property
     def inputs(self) -> int:
@@ -82,10 +84,20 @@ def plan_filters(
     sums = Sums(request, layer, filters, bias)
     if suits_winograd(sums, window, x, request.out.shape):
         return plan_winograd(request, sums, window, x, layer.input_zero_point)
-    formula, arguments, starts = sums.finish()
     x, window = _skip_unread(x, window)
+    lacking = sums.center_on_bytes() if window == _POINT and x.shape[3] == filters.shape[3] else 0
+    formula, arguments, starts = sums.finish()
     out_shape, groups = _four_axes(request.out.shape, 1), x.shape[3] // filters.shape[3]
-    problem = _Problem(Image.of(x), window, out_shape, _in_four_axes(formula), sums.dot, sums.offset, groups)
+    problem = _Problem(
+        Image.of(x),
+        window,
+        out_shape,
+        _in_four_axes(formula),
+        sums.dot,
+        sums.offset,
+        groups,
+        adds_input_sums=bool(lacking),
+    )
     if request.order and request.order.channels_first and window.size != (1, 1):
         problem = replace(problem, channels_first=True)
     if window == _POINT:
@@ -96,7 +108,13 @@ def plan_filters(
     tile, _ = problem.best_tile(problem.out_shape[2], request.isa)
     packed, weights, size = _plan_packing(problem, sums, tile)
     blank = blank_row(problem.staging, layer.input_zero_point)
-    arguments += [x, packed, View.of(aligned(blocks_of(starts, tile, groups))), blank]
+    arguments += [
+        x,
+        packed,
+        View.of(aligned(blocks_of(starts, tile, groups))),
+        blank,
+        View.of(lacking, INT32),
+    ]
     return _task(problem, weights, arguments, request, blocks_outermost=size > _FAR_BYTES)
 
 
@@ -224,6 +242,7 @@ def _task(
     band = band_height(height, budget, row_bytes, window.strides[0], window.span(0))
     # The last step may read up to a word past the staged rows.
     scratch = window.reach(0, band) * row_bytes + 4 if staging else 0
+    input_sums = round_up(scratch, ALIGNMENT) if problem.adds_input_sums else None
     routine = Convolve(
         image=problem.image,
         staging=staging,
@@ -238,5 +257,7 @@ def _task(
         blocks_outermost=blocks_outermost,
         channels_first=problem.channels_first,
         formula=problem.formula,
+        input_sums=input_sums,
     )
+    scratch = scratch if input_sums is None else input_sums + 4 * band * width
     return Task(routine, arguments, parts * rows, row_cycles * rows, scratch)

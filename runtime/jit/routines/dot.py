@@ -87,8 +87,23 @@ class Sums:
         wide = bias.dtype == INT64
         self.dot = DOUBLES if wide and self.largest() >= 1 << 31 else WORDS
         if isa.byte_operand is not None and x.itemsize == 1 and self.fit_bytes and not wide:
-            self.dot = Dot(isa.byte_operand, INT8, INT32, 4)
-            self.offset = int(np.iinfo(isa.byte_operand).min - np.iinfo(x).min)
+            self._sum_bytes(isa.byte_operand)
+
+    def _sum_bytes(self, operand: DType) -> None:
+        self.dot = Dot(operand, INT8, INT32, 4)
+        self.offset = int(np.iinfo(operand).min - np.iinfo(self._x).min)
+
+    def center_on_bytes(self) -> int:
+        """Sum bytes even though the zero point takes the weights beyond them, if the CPU gains by that.
+
+        Return how many times the sum of its inputs each result then lacks.
+        """
+        operand = self._request.isa.byte_operand
+        if operand is None or self.dot is not WORDS or not self.are_bytes or self._bias.dtype == INT64:
+            return 0
+        self._sum_bytes(operand)
+        self.zero_point = int(np.iinfo(self.weights.dtype).min) + 128
+        return self.zero_point - self._layer.weight_zero_point
 
     @property
     def extremes(self) -> tuple[float, float]:
@@ -115,7 +130,7 @@ class Sums:
         """Return the request's formula, its arguments, and what each channel's sum starts from."""
         request, bias = self._request, self._bias
         if zero_point := self._layer.input_zero_point + self.offset:
-            totals = request.weights.fact(_channel_sums, self.weights, self.zero_point)
+            totals = request.weights.fact(_channel_sums, self.weights, self._layer.weight_zero_point)
             bias = (bias - zero_point * totals).astype(bias.dtype)
         if bias.dtype == self.dot.total and not request.order:
             return *finish_sums(request, self._layer, self.dot.total), bias

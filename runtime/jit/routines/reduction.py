@@ -1,9 +1,9 @@
 """Reductions, and the position of an extreme element."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from math import inf, prod
 
 from tfemu.delegate.counting import ceil_div
@@ -16,7 +16,7 @@ from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.rows import fold_row, lanes_for
 from tfemu.runtime.jit.task import Argument, Task, element_strides
-from tfemu.runtime.jit.vector import INT32, UINT8, Index, Vec, padded
+from tfemu.runtime.jit.vector import INT32, UINT8, UINT16, Index, Vec, padded
 
 COMBINE: dict[ReduceOp, Callable[[Vec, Vec], Vec]] = {
     ReduceOp.SUM: operator.add,
@@ -55,7 +55,7 @@ class Axes:
         for item in code.between(code.begin, code.end):
             *outer, last = unravel(item, self.grid)
             position = [*outer, tile_start(last, self.kept[-1], self.lanes)]
-            yield x.at(position, self.kept_strides), partial(write, position)
+            yield x.at(position, self.kept_strides), functools.partial(write, position)
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,9 @@ class ArgReduction:
 
     def emit(self, code: Code) -> None:
         for first, store in self.axes.items(code, self.formula):
-            store((self._in_row if self.axes.along_rows else self._in_columns)(code, first).cast(self.dtype))
+            is_short = self.axes.dtype.itemsize == 1 and self.axes.reduced[0] <= 64
+            in_row = self._in_short_row if is_short else self._in_row
+            store((in_row if self.axes.along_rows else self._in_columns)(code, first).cast(self.dtype))
 
     def _ranks(self, elements: Vec) -> Vec:
         if elements.dtype.kind != "f":
@@ -121,6 +123,15 @@ class ArgReduction:
             best.set(elements.where(wins, best.get()))
             place.set(place.get().where(~wins, code.index(index).cast(INT32)))
         return place.get()
+
+    def _in_short_row(self, code: Code, first: Ptr) -> Vec:
+        """Put each byte's place below it in a 16-bit key, so that one minimum finds both."""
+        (size,), flip = self.axes.reduced, 128 * (first.dtype.kind == "i") ^ 255 * self.largest
+        lanes, keys = lanes_for(size, 16), []
+        for start in code.tiles(size, lanes, unroll=True):
+            places = code.sequence(lanes, UINT16) + start ^ flip << 8
+            keys.append((first + start).view(UINT8).load(lanes).cast(UINT16) << 8 ^ places)
+        return functools.reduce(Vec.minimum, keys).across("umin") & 255
 
     def _in_row(self, code: Code, first: Ptr) -> Vec:
         """Find the extreme, and then the first place that holds it."""

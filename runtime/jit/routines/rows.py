@@ -8,7 +8,7 @@ from tfemu.delegate.graph import DType
 from tfemu.delegate.layers.reduction import ReduceOp
 from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.pointer import Ptr
-from tfemu.runtime.jit.vector import Index, Operand, Vec, padded
+from tfemu.runtime.jit.vector import INT8, INT32, Index, Operand, Vec, padded
 
 
 def lowest(dtype: DType) -> float:
@@ -26,6 +26,18 @@ def fill(code: Code, row: Ptr, size: int, value: Operand) -> None:
     lanes = lanes_for(size, code.isa.lanes) if size else 1
     for start in code.tiles(size, lanes):
         (row + start).store(code.constant(0, row.dtype, lanes).like(value))
+
+
+def sum_bytes(code: Code, row: Ptr, size: int) -> Vec:
+    """Return the int32 sum of a row that has the type of the byte product's activations."""
+    width, total = 4 * code.isa.lanes, code.variable(code.constant(0, INT32, code.isa.lanes))
+    ones = code.constant(1, INT8, width)
+    for turn in code.loop(size // width):
+        total.set(code.isa.dot_bytes(total.get(), (row + turn * width).load(width), ones))
+    if rest := size % width:
+        last = (row + (size - rest)).load(rest).resize(width)
+        total.set(code.isa.dot_bytes(total.get(), last, ones.where(code.sequence(width, INT8) < rest, 0)))
+    return total.get().across("add")
 
 
 def fold_row(

@@ -1,7 +1,6 @@
 """Choosing elements by their values."""
 
 from dataclasses import dataclass
-from functools import partial
 from math import log2
 
 import numpy as np
@@ -10,10 +9,9 @@ from tfemu.delegate.graph import DType
 from tfemu.delegate.layers.selection import Nonzero, TopK
 from tfemu.parsers.model import Shape
 from tfemu.runtime.jit.code import Code, unravel
-from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.request import Request
-from tfemu.runtime.jit.routines.heap import ENTRY_BYTES, Entry, Heap
-from tfemu.runtime.jit.routines.rows import fill
+from tfemu.runtime.jit.routines.heap import ENTRY_BYTES, Entry, Heap, has_lower_key
+from tfemu.runtime.jit.routines.rows import fill, lanes_for
 from tfemu.runtime.jit.task import Task
 from tfemu.runtime.jit.vector import INT32, INT64, Vec
 
@@ -29,27 +27,31 @@ class Largest:
 
     def emit(self, code: Code) -> None:
         values, x = code.argument(0, self.dtype), code.argument(2, self.dtype)
-        keys = np.dtype(f"i{self.dtype.itemsize}") if self.dtype.kind == "f" else self.dtype
-        heap = Heap(code, code.scratch.view(keys), _is_worse)
+        keys = (code.scratch + self.count * ENTRY_BYTES).view(INT64)
+        # Below a narrow rank there is room for the position, and then no two keys are equal.
+        heap = Heap(code, code.scratch.view(INT64), has_lower_key if self.dtype.itemsize < 8 else _is_worse)
         for item in code.between(code.begin, code.end):
             row = x + item * self.size
-            heap.keep_last(self.count, self.size, partial(_entry, row))
+            for start in code.tiles(self.size, lanes := lanes_for(self.size, code.isa.lanes)):
+                ranks, positions = _rank((row + start).load(lanes)), code.sequence(lanes, INT64) + start
+                (keys + start).store(
+                    ranks << 32 | (1 << 32) - 1 - positions if self.dtype.itemsize < 8 else ranks
+                )
+            heap.keep_last(self.count, self.size, lambda position: Entry((keys + position).load(), position))
             for _ in code.loop(self.count):
                 position, slot = heap.pop().position, item * self.count + heap.size
                 (values + slot).store((row + position).load())
                 (code.argument(1, self.index_type) + slot).store(position.cast(self.index_type))
 
 
-def _entry(row: Ptr, position: Vec) -> Entry:
-    return Entry(_rank((row + position).load()), position)
-
-
 def _rank(x: Vec) -> Vec:
-    """Return an integer in the same order, with both zeros equal and NaN lowest."""
-    if x.dtype.kind != "f":
-        return x
-    magnitude = abs(x).view(f"i{x.dtype.itemsize}")
-    return magnitude.where(x >= 0, -magnitude).where(x.equals(x), np.iinfo(magnitude.dtype).min)
+    """Return an int64 in the same order, with both zeros equal and NaN lowest."""
+    signed = np.dtype(f"i{x.dtype.itemsize}")
+    lowest = np.iinfo(signed).min
+    if x.dtype.kind == "f":
+        magnitude = abs(x).view(signed)
+        x = magnitude.where(x >= 0, -magnitude).where(x.equals(x), lowest)
+    return (x.view(signed) ^ lowest if x.dtype.kind == "u" else x).cast(INT64)
 
 
 def _is_worse(a: Entry, b: Entry) -> Vec:
@@ -60,7 +62,7 @@ def plan_top_k(request: Request, layer: TopK) -> Task:
     (x,), size = request.inputs, request.inputs[0].shape[-1]
     routine = Largest(size, layer.count, x.dtype, layer.index_dtype)
     cycles = 3 * x.size + 20 * request.out.size * log2(1 + size)
-    return Task(routine, [*request.outputs, x], x.size // size, cycles, layer.count * ENTRY_BYTES)
+    return Task(routine, [*request.outputs, x], x.size // size, cycles, layer.count * ENTRY_BYTES + 8 * size)
 
 
 @dataclass(frozen=True)

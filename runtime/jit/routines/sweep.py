@@ -11,7 +11,7 @@ from tfemu.delegate.layers.movement import Concat, Movement
 from tfemu.parsers.model import Shape
 from tfemu.runtime.copies import Copy, copies_of
 from tfemu.runtime.jit.code import Code, tile_start
-from tfemu.runtime.jit.formula import Formula, Sketch, merge_axes
+from tfemu.runtime.jit.formula import Formula, Sketch, Term, merge_axes
 from tfemu.runtime.jit.isa.portable import InstructionSet
 from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.task import Argument, Task
@@ -53,8 +53,8 @@ def can_move(dtype: DType) -> bool:
     return not dtype.hasobject and dtype.itemsize <= 8
 
 
-def plan_elementwise(request: Request) -> Task:
-    return plan_formula(*request.finish(), request.out.shape, request.isa, request.isa.sweep)
+def plan_elementwise(request: Request, head: Term | None = None) -> Task:
+    return plan_formula(*request.finish(head), request.out.shape, request.isa, request.isa.sweep)
 
 
 def plan_movement(layer: Movement, operands: list[View], isa: InstructionSet) -> list[Task]:

@@ -86,13 +86,25 @@ class Weights:
 class Accumulators:
     """A tile's sums in registers. Each activation is broadcast, and meets a vector of weights."""
 
-    def __init__(self, code: Code, tile: Tile, dot: Dot, weights: Weights, starts: Ptr | None) -> None:
+    def __init__(
+        self,
+        code: Code,
+        tile: Tile,
+        dot: Dot,
+        weights: Weights,
+        starts: Ptr | None,
+        extras: Ptr | None = None,
+    ) -> None:
+        """`starts` has a number for each channel, and `extras` one for each pixel."""
         self._code, self._tile, self._dot, self._weights = code, tile, dot, weights
         zero = code.constant(0, dot.total, tile.lanes)
         initial = [
             (starts + at).load(tile.lanes) if starts else zero for at in range(0, tile.width, tile.lanes)
         ]
-        self._totals = [[code.variable(start) for start in initial] for _ in range(tile.pixels)]
+        self._totals = [
+            [code.variable(start + (extras + pixel).load() if extras else start) for start in initial]
+            for pixel in range(tile.pixels)
+        ]
 
     def add(self, source: Ptr, pixel: int, weights: Ptr, steps: int) -> None:
         """Sum a run of adjacent inputs for each pixel, the pixels lying `pixel` elements apart."""

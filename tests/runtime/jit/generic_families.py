@@ -6,11 +6,13 @@ from tests.runtime.jit.drawing import BOOL, CODES, FLOAT32, INT8, INT16, INT32, 
 from tests.runtime.jit.families import family
 from tests.support.oracle import SUMS
 from tfemu.delegate.layers import elementwise
+from tfemu.delegate.layers.conversion import ComplexPart, Part
 from tfemu.delegate.layers.detection import DecodeBoxes, NonMaxSuppression, SelectDetections
 from tfemu.delegate.layers.indexing import Scatter
 from tfemu.delegate.layers.recurrent import Standardize
-from tfemu.delegate.layers.reduction import CumulativeSum, ReduceOp
+from tfemu.delegate.layers.reduction import ArgExtreme, CumulativeSum, ReduceOp
 from tfemu.delegate.layers.selection import Nonzero, TopK
+from tfemu.delegate.layers.signal import RealFft2d
 from tfemu.delegate.layers.softmax import (
     LogSoftmax,
     QuantizedLogSoftmax,
@@ -116,3 +118,25 @@ def quantized_division(d):
         (d.zero_point(dtype), d.zero_point(dtype)), d.stage(dtype, d.pick(0.01, 3.7, 90), Rounding.DOUBLE)
     )
     return d.add(layer, d.feed(d.values(shape, dtype)), d.operand(d.values(d.broadcastable(shape), dtype)))
+
+
+@family(4, is_generic=True)
+def spectrum(d):
+    length, rows = d.in_turn(2, 16, 512, 64), d.pick(1, d.between(2, 20))
+    d.tolerance = SUMS
+    x = d.feed(d.values((rows, 1, d.pick(length, length + 3, length // 2)), FLOAT32))
+    bins = d.add(RealFft2d(1, length), x)
+    return (bins, *(d.add(ComplexPart(part), bins) for part in Part))
+
+
+@family(6, is_generic=True)
+def every_pair_of_bytes(d):
+    dtype = d.in_turn(INT8, UINT8)
+    codes = np.arange(256).astype(dtype)
+    return d.quantized_add(d.feed(codes[:, None]), d.feed(codes))
+
+
+@family(4, is_generic=True)
+def short_arg_extreme(d):
+    layer, dtype = ArgExtreme(1, d.in_turn(False, True), INT64), d.in_turn(INT8, UINT8)
+    return d.add(layer, d.feed(d.values((d.between(1, 30), d.pick(2, 21, d.between(3, 64))), dtype)))

@@ -1,12 +1,15 @@
 """What a target is known to get wrong in a model, for the commands that show its numbers."""
 
 from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
+from tfemu.analysis.confirmation.confirming import confirm
 from tfemu.analysis.text import site
 from tfemu.delegate.placement import assess
-from tfemu.delegate.targets import TargetLike
+from tfemu.delegate.targets import TargetLike, find_target
 from tfemu.delegate.targets.selection import Selector
+from tfemu.errors import Unsupported
 from tfemu.parsers.model import Model
 from tfemu.runtime.inference import infer_shapes
 from tfemu.runtime.settings import Site
@@ -39,6 +42,21 @@ def target_hazards(
             yield Hazard(
                 name, operators[index].name, (failure.subgraph, index), failure.finding.message, False
             )
+
+
+@contextmanager
+def explaining(model: Model, target: TargetLike | None) -> Iterator[None]:
+    """Where a whole runtime such as TFLite Micro cannot run the model, add what the real one says."""
+    try:
+        yield
+    except Unsupported as error:
+        if target is None or find_target(target).fallback:
+            raise
+        placement = assess(infer_shapes(model), target)
+        answer = None if placement.runs else confirm(model, placement).answer
+        if not (answer and answer.failure):
+            raise
+        raise Unsupported(f"{error}. The real runtime says: {answer.failure}") from None
 
 
 def hazard_warnings(hazards: Iterable[Hazard], subgraphs: Container[int]) -> list[str]:

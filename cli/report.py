@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from enum import StrEnum
 from fractions import Fraction
@@ -17,6 +18,7 @@ EXAMPLES = options.examples(
     "tfemu report model.tflite --target armnn,xnnpack,gpu,ethos-u55",
     "tfemu report model.tflite --target gpu --output report.html",
     "tfemu report model.tflite --target armnn --force-cpu SOFTMAX,3-5",
+    "tfemu report model.tflite --target tflite-micro:kernels=cmsis-nn --max-arena 64KiB -o ops.h",
     "tfemu report model.tflite --target my-npu.toml --min-delegated 90% --baseline old.json",
 )
 
@@ -29,6 +31,7 @@ class Format(StrEnum):
     DOT = "dot"
     OVERLAY = "overlay"
     HTML = "html"
+    HEADER = "header"
 
 
 Targets = Annotated[
@@ -47,7 +50,8 @@ Outputs = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Save the report as .html, .json, .csv, .md, .dot or .overlay.json. May be repeated.",
+        help="Save the report as .html, .json, .csv, .md, .dot or .overlay.json, or as a .h for Micro. "
+        "May be repeated.",
     ),
 ]
 Shown = Annotated[Format, typer.Option("--format", case_sensitive=False, help="What to print.")]
@@ -64,6 +68,15 @@ MinDelegated = Annotated[
 ]
 MaxPartitions = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Fail if there are more delegated partitions.")
+]
+MaxArena = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SIZE", help="Fail if TFLite Micro's arena is larger, such as 65536, 64kB or 64KiB."
+    ),
+]
+MaxFlash = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="Fail if the file that the device stores is larger.")
 ]
 Baseline = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Fail if anything is worse than in this JSON report.")
@@ -87,6 +100,8 @@ def report(
     min_nodes_per_partition: LeastNodes = None,
     min_delegated: MinDelegated = None,
     max_partitions: MaxPartitions = None,
+    max_arena: MaxArena = None,
+    max_flash: MaxFlash = None,
     baseline: Baseline = None,
     confirm: Confirm = False,
 ) -> None:
@@ -101,6 +116,7 @@ def report(
         raise InputError(f"--json and --format {shown} cannot both be printed; save one with --output")
     shown = Format.JSON if json else shown
     least = None if min_delegated is None else _share(min_delegated)
+    arena, flash = _size("--max-arena", max_arena), _size("--max-flash", max_flash)
     earlier = read_baseline(baseline) if baseline else None
     sources = options.input_paths(model, None, baseline, *options.target_paths(*targets or ()))
     for path in outputs or ():
@@ -115,7 +131,7 @@ def report(
         min_nodes_per_partition=min_nodes_per_partition,
         confirm=confirm,
     )
-    failed = failed_checks(result, least, max_partitions, earlier)
+    failed = failed_checks(result, least, max_partitions, earlier, arena, flash)
     for path, content in [(path, RENDERERS[name](result)) for path, name in formats.items()]:
         write_output(path, content, sources)
     if shown == Format.TEXT:
@@ -140,3 +156,14 @@ def _share(text: str) -> Fraction:
     if not 0 <= share <= 1:
         raise InputError(f"--min-delegated takes a share from 0 to 100%, such as 90% or 0.9, not {text!r}")
     return share
+
+
+def _size(flag: str, text: str | None) -> int | None:
+    """kB and MB are decimal, as in the report. KiB and MiB are binary, as are a linker script's K and M."""
+    if text is None:
+        return None
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?) ?(?:([km])(ib|b|)|b?)", text.strip().lower(), re.ASCII)
+    if not found:
+        raise InputError(f"{flag} takes a size such as 65536, 64kB or 64KiB, not {text!r}")
+    number, prefix, unit = found.groups("")
+    return int(Fraction(number) * (1000 if unit == "b" else 1024) ** ("", "k", "m").index(prefix))

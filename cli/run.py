@@ -68,7 +68,7 @@ def run(
     """Run a model on your files or on random inputs, and show the result."""
     from tfemu import Interpreter
     from tfemu.analysis.comparison.goldens import check_golden_destination, save_goldens
-    from tfemu.analysis.hazards import target_hazards
+    from tfemu.analysis.hazards import explaining, target_hazards
     from tfemu.analysis.results.outcome import Display, run_samples
     from tfemu.analysis.results.saving import check_destination, save
     from tfemu.cli.views.run import print_outcome
@@ -85,7 +85,7 @@ def run(
         check_golden_destination(save_tensors, len(samples), sources)
     with terminal.progress(f"Running {model.name}", len(samples) if len(samples) > 1 else None) as advance:
         # The outcome has these warnings too.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with warnings.catch_warnings(action="ignore", category=UserWarning), explaining(parsed, target):
             interpreter = Interpreter(
                 model_path=str(model),
                 num_threads=threads,

@@ -176,3 +176,5 @@ class Model:
     origin: "Origin | None" = None
     external_weights: tuple[str, ...] = ()
     """The files or sections that hold weights which `source` lacks."""
+    has_trailing_weights: bool = False
+    """Whether `source` keeps buffers after its flatbuffer, as large files must."""

@@ -87,6 +87,7 @@ class _Reader:
             source=self._data,
             origin=self._origin,
             external_weights=self._external.names,
+            has_trailing_weights=any(table["offset"] > 1 for table in self._root["buffers"]),
         )
 
     def _buffer(self, table: Table) -> memoryview | None:

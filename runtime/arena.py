@@ -36,11 +36,16 @@ class _Block(NamedTuple):
 
 def peak(buffers: Sequence[Buffer]) -> int:
     """Return the most bytes that are in use at one time."""
+    return max(in_use(buffers))
+
+
+def in_use(buffers: Sequence[Buffer]) -> list[int]:
+    """Return the bytes that are in use at each node, until there are none."""
     changes = [0] * (max((buffer.last for buffer in buffers), default=0) + 2)
     for buffer in buffers:
         changes[buffer.first] += buffer.size
         changes[buffer.last + 1] -= buffer.size
-    return max(accumulate(changes))
+    return list(accumulate(changes))
 
 
 def pack(buffers: Sequence[Buffer]) -> Packing:

@@ -64,6 +64,8 @@ def _warn_of_faults(model: Model, placed: Mapping[Site, Arithmetic]) -> None:
 def _require_it_runs(placement: Placement) -> None:
     if not placement.runs:
         causes = "; ".join(failure.finding.message for failure in placement.failures if failure.fatal)
+        refused = [each for each in placement.operators if each.failed and not placement.target.fallback]
+        causes += "".join(f"; {each.name}: {each.failed[0].message}" for each in refused[:1])
         raise Unsupported(f"the model does not run on {placement.target.name}: {causes}")
 
 

@@ -1,7 +1,5 @@
 """What can run a model for a comparison: tfemu, LiteRT's kernel sets, and TFLite Micro."""
 
-import importlib
-import importlib.util
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,11 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
 from tfemu.analysis.comparison.exposing import has_state
 from tfemu.analysis.comparison.frames import Tensors
-from tfemu.analysis.hazards import Hazard, target_hazards
+from tfemu.analysis.confirmation import micro
+from tfemu.analysis.hazards import Hazard, explaining, target_hazards
 from tfemu.delegate.targets import TargetLike, find_target
 from tfemu.delegate.targets.selection import Selector
 from tfemu.errors import MissingDependency
@@ -32,7 +29,6 @@ Run = Callable[[Mapping[int, Array], Sequence[int]], Tensors]
 
 DEFAULT_BACKENDS = ("jit", "numpy")
 _BACKENDS = {"jit": DEFAULT_BACKENDS, "numpy": ("numpy",)}
-_MICRO_SPARE_BYTES = 4 << 20
 
 
 class Engine(ABC):
@@ -135,24 +131,17 @@ class Micro(Engine):
         return "TFLite Micro"
 
     def open(self, model: Model, number: int, variant: Subgraph) -> Run:
-        micro = importlib.import_module("tflite_micro").runtime
-        tensors = (tensor for subgraph in _with_main(model, variant).subgraphs for tensor in subgraph.tensors)
-        arena = 2 * sum(t.size * t.dtype.itemsize + 64 for t in tensors) + _MICRO_SPARE_BYTES
         try:
-            content = write_model(_with_main(model, variant))
-            interpreter = micro.Interpreter.from_bytes(content, arena_size=arena)
-        except (RuntimeError, ValueError) as error:
+            interpreter = micro.MicroInterpreter(_with_main(model, variant))
+        except micro.MicroFailure as error:
             raise Rejected(f"cannot prepare it: {error}") from None
 
         def run(feeds: Mapping[int, Array], fetches: Sequence[int]) -> Tensors:
             try:
-                for position, index in enumerate(variant.inputs):
-                    interpreter.set_input(feeds[index], position)
-                interpreter.invoke()
-                outputs = enumerate(variant.outputs)
-                return {index: np.array(interpreter.get_output(position)) for position, index in outputs}
-            except (RuntimeError, ValueError) as error:
+                outputs = interpreter.run([feeds[index] for index in variant.inputs])
+            except micro.MicroFailure as error:
                 raise Rejected(f"failed to run it: {error}") from None
+            return dict(zip(variant.outputs, outputs, strict=True))
 
         return run
 
@@ -178,8 +167,8 @@ def find_engine(model: Model, spec: str, emulation: Emulation, base: Settings) -
         runtime()
         return LiteRT(kernels)
     if spec.lower() == "micro":
-        if not importlib.util.find_spec("tflite_micro"):
-            raise MissingDependency("this side needs TFLite Micro: pip install tflite-micro")
+        if missing := micro.missing():
+            raise MissingDependency(missing)
         return Micro()
     return None
 
@@ -191,7 +180,8 @@ def _emulator(model: Model, emulation: Emulation, base: Settings) -> Emulator:
         name += f" in {precision}"
     if base.backends != DEFAULT_BACKENDS:
         name += f" on {', '.join(base.backends)}"
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The result has these too.
+    # The result has these warnings too.
+    with warnings.catch_warnings(action="ignore", category=UserWarning), explaining(model, target):
         settings = settings_for(model, target, force_cpu, base, precision)
     return Emulator(name, settings, tuple(target_hazards(model, target, force_cpu)))
 

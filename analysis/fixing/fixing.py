@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from tfemu.analysis.fixing.arena import for_the_arena
 from tfemu.analysis.fixing.improving import Improver, Site, Version, merged
 from tfemu.analysis.fixing.obstacles import interface_notes, obstacles
 from tfemu.analysis.fixing.proof import Call, Claim, Proof, prove
@@ -27,7 +28,7 @@ from tfemu.parsers.writer import write_model
 
 # These hold numbers of tensors or operators, and a runtime that trusted them would go wrong.
 _NUMBERED_METADATA = {
-    "OfflineMemoryAllocation": "plan the memory again",
+    "OfflineMemoryAllocation": "a fix for tflite-micro writes a new plan where one pays",
     "model_control_dependencies": "the operators are stored in an order that meets them",
 }
 
@@ -60,6 +61,10 @@ def fix(
     fixed, proof, notes = original, Proof(), list[str]()
     if version.changes:
         fixed = read_model(write_model(_without_stale_metadata(version.model, original, notes)))
+    fixed, for_memory = for_the_arena(fixed, found)
+    if for_memory:
+        fixed = read_model(write_model(fixed))
+    if version.changes or for_memory:
         proof = _proof(Claim(original, fixed, version.duties, version.rounds), version, own, seed)
     remaining = obstacles(version, improver)
     notes += interface_notes(version, improver) if remaining else []
@@ -71,7 +76,7 @@ def fix(
         model=Path(model).name if isinstance(model, str | os.PathLike) else "model",
         before=report(original, [found]).targets[0],
         after=report(fixed, [found]).targets[0],
-        changes=merged(version.changes),
+        changes=[*merged(version.changes), *for_memory],
         remaining=remaining,
         proof=proof,
         patches=PatchTally(**tally),

@@ -1,13 +1,15 @@
 """From a model and targets to a report."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tfemu.analysis.confirmation import confirming
 from tfemu.analysis.report import costs
 from tfemu.analysis.report.fixes import rank_fixes
 from tfemu.analysis.report.layers import as_placed, wire
+from tfemu.analysis.report.memory import memory_use
 from tfemu.analysis.report.own import own_failures, own_target
 from tfemu.analysis.report.result import OperatorSummary, Output, PartitionCost, Report, TargetReport, Verdict
 from tfemu.analysis.summary import numerical_warnings
@@ -83,11 +85,20 @@ def _find_targets(targets: TargetLike | Iterable[TargetLike] | None) -> list[Tar
         else:
             specs.append(target)
     found: dict[str, Target] = {}
-    for target in map(find_target, specs):
+    for target in _told_apart(list(map(find_target, specs))):
         if target.name in found:
             raise InputError(f"two of the targets are named {target.name!r}")
         found[target.name] = target
     return list(found.values())
+
+
+def _told_apart(targets: Sequence[Target]) -> Iterator[Target]:
+    """An NPU's size is left out of its name, unless the report has it in several sizes."""
+    names = [target.name for target in targets]
+    for target in targets:
+        if names.count(target.name) > 1 and target.family and (size := target.options.get("size")):
+            target = replace(target, name=target.name.replace(target.family, f"{target.family}-{size}", 1))
+        yield target
 
 
 def _summaries(number: int, subgraph: Subgraph) -> list[OperatorSummary]:
@@ -151,6 +162,7 @@ def _target_report(
         failures=[*placement.failures, *failures],
         confirmation=confirmation,
         fixes=rank_fixes(placement, macs),
+        memory=memory_use(model, placement, surveys),
     )
 
 

@@ -11,7 +11,18 @@ from typing import Any
 from tfemu.analysis.report import wording
 from tfemu.analysis.report.result import SCHEMA, Report, TargetReport
 from tfemu.analysis.text import counted
+from tfemu.delegate.targets.memory import LIVE_TENSORS
 from tfemu.errors import InputError
+
+_DOES_NOT_RUN = "the model does not run"
+# What must not grow, and by what share it may. Training again changes a file's names and its compression.
+_COSTS = {
+    "macs": ("MACs", 0),
+    "peak_activation_bytes": ("bytes of live tensors", 0),
+    "arena_bytes": ("bytes of arena", 0),
+    "sram_bytes": ("bytes of SRAM", 0),
+    "model_bytes": ("bytes in its file", 0.01),
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,8 @@ class Outline:
     partitions: Mapping[tuple[int, int, str], int | None]
     """By each operator's subgraph, index and name."""
     runs: bool
+    costs: Mapping[str, int]
+    """By their keys in the JSON. An older report lacks some."""
 
     @property
     def on_cpu(self) -> list[tuple[int, int, str]]:
@@ -36,24 +49,29 @@ def failed_checks(
     min_delegated: Fraction | None = None,
     max_partitions: int | None = None,
     baseline: Mapping[str, Outline] | None = None,
+    max_arena: int | None = None,
+    max_flash: int | None = None,
 ) -> list[str]:
     """Return a sentence for each condition that a target does not meet."""
+    if max_arena is not None and all(target.memory.method == LIVE_TENSORS for target in report.targets):
+        raise InputError("--max-arena needs a target that has an arena: tflite-micro, or an Ethos-U")
     failed = []
     for target in report.targets:
         messages = list(_thresholds(target, min_delegated, max_partitions))
+        messages += _memory_limits(target, max_arena, max_flash)
         if target.confirmation:
             messages += [each.message for each in target.confirmation.disagreements]
         if baseline is not None:
             if target.name not in baseline:
                 raise InputError(f"the baseline has no target {target.name!r}, only {', '.join(baseline)}")
             messages += _regressions(baseline[target.name], _outline(target.to_dict()))
-        failed += [f"{target.name}: {message}" for message in messages]
+        failed += [f"{target.name}: {message}" for message in dict.fromkeys(messages)]
     return failed
 
 
 def _thresholds(target: TargetReport, least: Fraction | None, most: int | None) -> Iterator[str]:
     if not target.runs and (least is not None or most is not None):
-        yield "the model does not run"
+        yield _DOES_NOT_RUN
     if least is not None and target.operators.delegated < least * target.operators.total:
         share = wording.percent(target.operators)
         yield f"{share} of the operators are delegated, under the minimum of {float(100 * least):g}%"
@@ -61,7 +79,33 @@ def _thresholds(target: TargetReport, least: Fraction | None, most: int | None) 
         yield f"it has {counted(len(target.partitions), 'partition')}, over the maximum of {most}"
 
 
+def _memory_limits(target: TargetReport, max_arena: int | None, max_flash: int | None) -> Iterator[str]:
+    memory = target.memory
+    if memory.method == LIVE_TENSORS:
+        max_arena = None
+    if not target.runs and (max_arena is not None or max_flash is not None):
+        yield _DOES_NOT_RUN
+    for name, size, most in (
+        ("arena", memory.arena_bytes, max_arena),
+        ("file", memory.model_bytes, max_flash),
+    ):
+        if most is not None and size is None:
+            yield f"the size of its {name} is not known. {' '.join(memory.notes)}"
+        elif most is not None and size is not None and size > most:
+            yield f"its {name} takes {size:,} bytes, over the maximum of {most:,}"
+
+
+def _growth(old: Mapping[str, int], new: Mapping[str, int]) -> Iterator[str]:
+    shared = old.keys() & new.keys()
+    if "arena_bytes" in shared:
+        shared -= {"peak_activation_bytes"}
+    for key, (name, slack) in _COSTS.items():
+        if key in shared and new[key] > old[key] * (1 + slack):
+            yield f"it has {new[key]:,} {name}, but had {old[key]:,} in the baseline"
+
+
 def _regressions(old: Outline, new: Outline) -> Iterator[str]:
+    yield from _growth(old.costs, new.costs)
     if old.runs and not new.runs:
         yield "the model does not run, but did in the baseline"
     if 0 < old.partition_count < new.partition_count:
@@ -102,7 +146,9 @@ def _outline(target: Any) -> Outline:
         )
         for row in _field(target, "operators", list)
     }
-    return Outline(partitions, _field(target, "runs", bool) if "runs" in target else True)
+    records = [_field(target, key, dict) for key in ("summary", "memory") if key in target]
+    costs = {key: _field(each, key, int) for each in records for key in _COSTS if each.get(key) is not None}
+    return Outline(partitions, _field(target, "runs", bool) if "runs" in target else True, costs)
 
 
 def _field(record: Any, key: str, *kinds: type) -> Any:

@@ -68,6 +68,11 @@ def boundary_bytes(surveyed: Survey, placement: SubgraphPlacement) -> int:
 
 def peak_activation_bytes(surveyed: Survey, placement: SubgraphPlacement) -> int:
     """Return the most bytes of tensors alive at once in this order of execution, with no fusion."""
+    return peak(list(live_buffers(surveyed, placement).values()))
+
+
+def live_buffers(surveyed: Survey, placement: SubgraphPlacement) -> dict[int, Buffer]:
+    """Return each tensor that takes memory, with the turns of the first and last operators that need it."""
     subgraph = surveyed.subgraph
     order = [subgraph.operators[index] for part in placement.partitions for index in part.operators]
     state = [index for index, tensor in enumerate(subgraph.tensors) if tensor.is_variable]
@@ -79,12 +84,12 @@ def peak_activation_bytes(surveyed: Survey, placement: SubgraphPlacement) -> int
             last[tensor] = turn
     last.update(dict.fromkeys([*subgraph.outputs, *state], len(order)))
     alive = (tensor for tensor in first if not _is_constant(surveyed, tensor))
-    return peak([Buffer(size=_bytes(surveyed, i), first=first[i], last=last[i]) for i in alive])
+    return {i: Buffer(size=_bytes(surveyed, i), first=first[i], last=last[i]) for i in alive}
 
 
 def _is_constant(surveyed: Survey, tensor: int) -> bool:
     if tensor in surveyed.values:
-        return surveyed.values[tensor].constant is not None
+        return surveyed.values[tensor].is_constant
     return tensor != ABSENT and surveyed.subgraph.tensors[tensor].is_constant
 
 

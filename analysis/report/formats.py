@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfemu.analysis.report import wording
+from tfemu.analysis.report import memory_wording, wording
 from tfemu.analysis.report.colours import colour
 from tfemu.analysis.report.dot import to_dot
+from tfemu.analysis.report.header import to_header
 from tfemu.analysis.report.html import to_html
 from tfemu.analysis.report.result import Report, TargetReport, Verdict
 from tfemu.analysis.text import csv_text, json_text, markdown, markdown_table, site
@@ -68,6 +69,9 @@ def _target_section(target: TargetReport) -> Iterator[str]:
     yield from _list("### The real tool", wording.confirmation(target))
     yield from _list("### Failures", wording.failures(target))
     yield from _list("### Warnings", wording.warnings(target))
+    yield from _list("### Memory", memory_wording.lines(target))
+    if plot := memory_wording.text_plot(target):
+        yield "\n".join(["```", *plot, "```"])
     fixes = [
         " ".join([f"{wording.fix_title(fix, target)}.", *(f"Why: {why}." for why in fix.reasons), *fix.hints])
         for fix in target.fixes
@@ -101,6 +105,7 @@ RENDERERS: dict[str, Callable[[Report], str]] = {
     "dot": to_dot,
     "overlay": to_overlay,
     "html": to_html,
+    "header": to_header,
 }
 _ENDINGS = {
     ".overlay.json": "overlay",
@@ -111,6 +116,8 @@ _ENDINGS = {
     ".gv": "dot",
     ".html": "html",
     ".htm": "html",
+    ".h": "header",
+    ".hpp": "header",
 }
 
 

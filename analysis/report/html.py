@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tfemu.analysis.pages import render_page
-from tfemu.analysis.report import colours, wording
+from tfemu.analysis.report import colours, memory_wording, wording
 from tfemu.analysis.report.result import Report
 from tfemu.analysis.text import printable, site
 
@@ -20,6 +20,7 @@ def to_html(report: Report) -> str:
         _PAGE / "report.html",
         report=report,
         wording=wording,
+        memory_wording=memory_wording,
         site=site,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -11,6 +11,7 @@ from tfemu.delegate.arithmetic import Arithmetic
 from tfemu.delegate.placement import Failure, OperatorPlacement
 from tfemu.delegate.targets import Finding, Target
 from tfemu.delegate.targets.evidence import Evidence
+from tfemu.delegate.targets.memory import MemoryUse
 from tfemu.parsers.model import Shape
 
 SCHEMA = 1
@@ -168,6 +169,7 @@ class TargetReport:
     peak_activation_bytes: int
     failures: Sequence[Failure]
     fixes: Sequence[Fix]
+    memory: MemoryUse
     confirmation: Confirmation | None = None
 
     @property
@@ -212,6 +214,7 @@ class TargetReport:
                 "boundary_bytes": self.boundary_bytes,
                 "peak_activation_bytes": self.peak_activation_bytes,
             },
+            "memory": self.memory.to_dict(),
             "failures": [_failure(failure) for failure in self.failures],
             "fixes": [fix.to_dict() for fix in self.fixes],
             "partitions": [dict(vars(part)) for part in self.partitions],

@@ -7,8 +7,9 @@ from math import floor
 from tfemu.analysis.report.result import Fix, Report, Share, TargetReport, Verdict
 from tfemu.analysis.text import counted, site
 from tfemu.delegate.placement import Failure
+from tfemu.delegate.targets.memory import LIVE_TENSORS
 
-SUMMARY_COLUMNS = ("target", "runs", "operators", "MACs", "partitions", "crossing", "peak memory", "evidence")
+SUMMARY_COLUMNS = ("target", "runs", "operators", "MACs", "partitions", "crossing", "memory", "evidence")
 PARTITION_COLUMNS = ("partition", "subgraph", "operators", "MACs", "in", "out")
 _SITES_SHOWN = 6
 
@@ -64,9 +65,18 @@ def summary_row(target: TargetReport) -> list[str]:
         percent(target.macs),
         f"{len(target.partitions):,}",
         quantity(target.boundary_bytes, "B"),
-        quantity(target.peak_activation_bytes, "B"),
+        _memory(target),
         target.evidence.value,
     ]
+
+
+def _memory(target: TargetReport) -> str:
+    memory = target.memory
+    if memory.method == LIVE_TENSORS:
+        return f"{quantity(target.peak_activation_bytes, 'B')} {LIVE_TENSORS}"
+    if memory.sram_bytes is not None and memory.cycles:
+        return f"{quantity(memory.sram_bytes, 'B')} SRAM"
+    return "-" if memory.arena_bytes is None else f"{quantity(memory.arena_bytes, 'B')} arena"
 
 
 def _runs(target: TargetReport) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from tfemu.analysis.report import wording
+from tfemu.analysis.report import memory_wording, wording
 from tfemu.analysis.report.result import Fix, Report, TargetReport
 from tfemu.analysis.text import printable, site
 from tfemu.cli import terminal
@@ -77,6 +77,9 @@ def _print_target(target: TargetReport) -> None:
         terminal.say(f"  {failure}", "red")
     for warning in _first(wording.warnings(target)):
         terminal.say(f"  Warning for {warning}", "yellow")
+    plot = [] if terminal.console().options.ascii_only else memory_wording.text_plot(target)
+    for line in (*memory_wording.lines(target), *plot):
+        terminal.say(f"  {line}")
     if len(target.partitions) > 1 or target.boundary_bytes:
         terminal.table(wording.partition_rows(target)[:_ITEMS_SHOWN], wording.PARTITION_COLUMNS, range(1, 6))
         if len(target.partitions) > _ITEMS_SHOWN:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from tfemu.parsers.model import Model
 
+LIVE_TENSORS = "live tensors"
 _PEAK_BUFFERS_KEPT = 20
 
 
@@ -40,9 +41,11 @@ class MemoryUse:
     """The arena's head: tensors and scratch memory."""
     persistent_bytes: int | None = None
     """The arena's tail: the interpreter's and the kernels' own data, and variables."""
+    resource_variables: int | None = None
     model_bytes: int | None = None
     """The file that the device stores."""
     flash_bytes: int | None = None
+    """Vela counts the constants and leaves out its own commands, so that this may be less than the file."""
     sram_bytes: int | None = None
     dram_bytes: int | None = None
     cycles: int | None = None

@@ -30,7 +30,7 @@ def test_the_text_has_each_operator_the_fixes_and_the_targets_side_by_side(model
         for row in rows
     )
     assert "1. CUMSUM (operator 1): wins 1 operator, saves 1 partition" in rows
-    assert "xnnpack yes 4/6 (66.6%) 100% 3 192 B 128 B checked" in rows
+    assert "xnnpack yes 4/6 (66.6%) 100% 3 192 B 128 B live tensors checked" in rows
     assert "FULLY_CONNECTED" not in report(model, "--summary").stdout
 
 

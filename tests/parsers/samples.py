@@ -121,7 +121,8 @@ def edited(model, path, value):
 def plain(value):
     """Return a record's contents as values that compare with ==."""
     if dataclasses.is_dataclass(value):
-        return {name: plain(item) for name, item in vars(value).items() if name not in ("source", "origin")}
+        of_the_file = ("source", "origin", "has_trailing_weights")
+        return {name: plain(item) for name, item in vars(value).items() if name not in of_the_file}
     if isinstance(value, Mapping):
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, np.ndarray | memoryview):

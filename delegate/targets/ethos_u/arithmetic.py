@@ -54,7 +54,9 @@ def _lower_table(graph: Builder, x: Value) -> Value:
     """An 8-bit table is filled in double precision, and rounded after the zero point is added."""
     scale, zero_point = affine(graph.output)
     real = _TABULATED[graph.operator.name](graph, centered_codes(x) * affine(x).scale)
-    codes = np.clip(zero_point + real.astype(np.float64) / scale, -(2.0**16), 2.0**16)
+    codes = zero_point + real.astype(np.float64) / scale
+    # What does not fit an int becomes the lowest one on x86, so that a huge EXP gets the lowest code.
+    codes = np.where(np.abs(codes) < 2.0**31, codes, -(2.0**31))
     return look_up(graph, x, round_half_away(codes) - zero_point)
 
 

@@ -1,12 +1,12 @@
 """Runs the real Vela, and reads what it leaves."""
 
 import csv
-import importlib.util
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeAlias
 from xml.etree import ElementTree
@@ -19,6 +19,12 @@ _MEMORY_MODES = (
     "Dedicated_Sram",
     *(f"Dedicated_Sram_{size}KB" for size in (256, 384, 512)),
 )
+# Vela's own defaults. Once it is given a file, it wants both named.
+_DEFAULTS = {
+    "ethos-u55": ("Ethos_U55_High_End_Embedded", "Shared_Sram"),
+    "ethos-u65": ("Ethos_U65_Client_Server", "Dedicated_Sram_384KB"),
+    "ethos-u85": ("Ethos_U85_SYS_DRAM_Mid", "Dedicated_Sram_384KB"),
+}
 STRATEGIES = ("Performance", "Size")
 _SECONDS = 1800
 
@@ -38,7 +44,8 @@ class Configuration:
     def arguments(self) -> list[str]:
         chosen = {"accelerator-config": self.accelerator, "optimise": self.optimise}
         if self.memory_mode or self.system_config or self.config:
-            chosen |= {"memory-mode": self.memory_mode, "system-config": self.system_config}
+            system, mode = _DEFAULTS[self.accelerator.rpartition("-")[0]]
+            chosen |= {"memory-mode": self.memory_mode or mode, "system-config": self.system_config or system}
             chosen["config"] = self.config or str(Path("Arm", "vela.ini"))
         return [f"--{name}={value}" for name, value in chosen.items() if value]
 
@@ -58,7 +65,7 @@ def memory_mode_name(text: str) -> str:
 
 
 def missing() -> str | None:
-    return None if importlib.util.find_spec("ethosu") else "Vela is not installed: pip install 'tfemu[vela]'"
+    return None if find_spec("ethosu") else "Vela is not installed: pip install 'tfemu[vela]'"
 
 
 def compile_model(content: bytes, configuration: Configuration) -> Compilation:

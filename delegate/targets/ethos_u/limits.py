@@ -100,18 +100,6 @@ output_zero_point = tensor_rule(
 )
 
 
-@rule("stored-shapes", "the stored shapes", "consistent", "Convert with fixed input sizes.")
-def consistent_shapes(node: ModelNode) -> Iterator[str]:
-    for x, y in data_pairs(node):
-        if node.name == "CONCATENATION" and x.shape and len(x.shape) == len(y.shape):
-            axis = node.option("axis") % len(x.shape)
-            if any(x.shape[at] != y.shape[at] for at in range(len(x.shape)) if at != axis):
-                yield f"{list(x.shape)} joined into {list(y.shape)}"
-        for weights in node.inputs(1) if node.name == "CONV_2D" else ():
-            if nhwc(x)[3] % max(nhwc(weights)[3], 1):
-                yield f"{list(x.shape)} under a filter of {list(weights.shape)}"
-
-
 def weight_sum(limit_in_16_bits: int) -> Rule:
     limit_in_8_bits = 127 << 16
     allowed = f"at most {limit_in_8_bits} on 8-bit data and {limit_in_16_bits} on 16-bit data"

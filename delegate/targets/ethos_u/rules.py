@@ -2,7 +2,7 @@
 
 from tfemu.delegate.targets import checks
 from tfemu.delegate.targets.checks import constant, per_tensor, types
-from tfemu.delegate.targets.ethos_u import limits, movement
+from tfemu.delegate.targets.ethos_u import limits, movement, semantics
 from tfemu.delegate.targets.ethos_u.limits import FEATURE_MAPS
 from tfemu.delegate.targets.operands import BIAS, INPUT, PARAMETERS, WEIGHTS, input_at
 from tfemu.delegate.targets.rule import Rule, none_of
@@ -106,7 +106,7 @@ def _failing(*rules: Rule) -> tuple[Rule, ...]:
 REJECTED_FILES = _failing(
     types("int8 uint8", INPUT).on("HARD_SWISH ARG_MAX"),
     types("int8 int16", INPUT).on(_LSTM),
-    limits.consistent_shapes,
+    *semantics.RULES,
     checks.NO_SIGN_BIT,
     checks.same_quantization.on("RESHAPE"),
     constant(PARAMETERS).on("MEAN SUM REDUCE_MAX REDUCE_MIN PAD"),

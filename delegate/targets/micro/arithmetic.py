@@ -33,12 +33,12 @@ def with_micro_lstm(arithmetic: Arithmetic, operation: Operation) -> Arithmetic 
 
 def _goes_wrong(operation: Operation, warnings: RuleTable) -> bool:
     """These faults are not reproduced: most of them read or write memory that is not the tensor's."""
-    rules = [each for each in warnings.get(operation.name, ()) if each is not cmsis_nn.FORGETS_STATE]
+    rules = warnings.get(operation.name, ())
     return bool(rules and findings(rules, ModelGraph(Model((operation.alone,)), 0).nodes[0]))
 
 
 def _tailor_micro(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
-    if _goes_wrong(operation, hazards.WARNINGS):
+    if _goes_wrong(operation, hazards.FAULTS):
         return None
     match operation.name:
         case "UNIDIRECTIONAL_SEQUENCE_LSTM":
@@ -61,7 +61,7 @@ def _is_in_cmsis_nn(operation: Operation) -> bool:
 
 
 def _tailor_cmsis_nn(rounding: Rounding, arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
-    if _goes_wrong(operation, cmsis_nn.WARNINGS):
+    if _goes_wrong(operation, cmsis_nn.FAULTS):
         return None
     if rounding is Rounding.SINGLE and _is_in_cmsis_nn(operation):
         arithmetic = replace(arithmetic, rounding=rounding, fully_connected_rounding=rounding)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tfemu.delegate.targets import checks
-from tfemu.delegate.targets.checks import per_tensor, rank, tensor_rule, types
+from tfemu.delegate.targets.checks import per_tensor, tensor_rule, types
 from tfemu.delegate.targets.micro import shapes
 from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
@@ -18,7 +18,7 @@ from tfemu.delegate.targets.operands import (
     nhwc,
     scale_and_zero_point,
 )
-from tfemu.delegate.targets.rule import Rule, at_most, none_of, one_of, rule
+from tfemu.delegate.targets.rule import Rule, none_of, one_of, rule
 from tfemu.delegate.targets.target import table
 
 _CONVERTERS_CHOICE = "Let the converter choose this tensor's quantisation."
@@ -57,10 +57,18 @@ def _broadcasts(node: ModelNode) -> bool:
     return len({x.shape for x in data_inputs(node)}) > 1
 
 
+@rule("trailing-weights", "the weights", "inside the flatbuffer", "`tfemu fix` writes them there.")
+def _inner_weights(node: ModelNode) -> Iterator[str]:
+    model = node.graph.model
+    if model.source and (model.has_trailing_weights or model.external_weights) and CONSTANTS.pick(node):
+        yield "outside it"
+
+
 _FIRST_SCALE = "Micro applies the first scale to every channel"
 
 COMMON = (
     shapes.TRUSTED,
+    _inner_weights.causing("Micro takes whatever is in the arena for them"),
     tensor_rule(
         CONSTANTS,
         "storage",
@@ -69,7 +77,7 @@ COMMON = (
         "Convert without sparse encoding.",
     ).causing("Micro reads the values as if they were dense"),
 )
-ROWS = (
+FAULTS = table(
     ("DEPTHWISE_CONV_2D TRANSPOSE_CONV", [WIDE_BIAS]),
     ("DEPTHWISE_CONV_2D", [_depth_multiplier.causing("Micro convolves the wrong channels")]),
     ("DEQUANTIZE", [per_tensor(INPUT).causing(_FIRST_SCALE)]),
@@ -108,6 +116,6 @@ ROWS = (
             )
         ],
     ),
-    ("PRELU", [rank(at_most(4)).causing("Micro overruns its loops over four axes")]),
 )
-WARNINGS = table(*ROWS)
+"""The warnings under which tfemu does not compute what Micro does."""
+WARNINGS = table(*FAULTS.items(), *shapes.FIXED)

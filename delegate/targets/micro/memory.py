@@ -43,15 +43,20 @@ class MicroMemory:
         return MemoryUse(
             "planner",
             str(self.firmware),
-            arena_bytes=tail + max(head, loading),
+            arena_bytes=tail + max(head, loading) + _margin(tail),
             planned_bytes=head,
             persistent_bytes=tail,
+            resource_variables=len(_resource_variables(nodes)),
             model_bytes=size,
             flash_bytes=size,
             operators=operators,
             peak_buffers=_peak_buffers(model, times, operators),
             notes=tuple(_notes(times.buffers, head, loading)),
         )
+
+    def head_bytes(self, model: Model) -> int:
+        buffers = self.lifetimes(model).buffers
+        return planner.extent(buffers, planner.greedy_offsets(buffers))
 
     def lifetimes(self, model: Model) -> Lifetimes:
         requests = self._requests(_nodes(model))
@@ -75,7 +80,7 @@ class MicroMemory:
             yield state(node, self.firmware) + sum(map(aligned, requests[site].persistent))
             yield pointer * len(requests[site].scratch)
         yield sum(aligned(tensor_bytes(tensor)) for tensor in tensors if tensor.is_variable)
-        if resources := resource_variables(model):
+        if resources := _resource_variables(nodes):
             yield aligned(by_width(12, 16)) + aligned(by_width(20, 40) * len(resources))
             yield sum(map(aligned, resources.values()))
         main = model.subgraphs[0]
@@ -103,10 +108,15 @@ class MicroMemory:
         )
 
 
-def resource_variables(model: Model) -> dict[str, int]:
+def _margin(tail: int) -> int:
+    """The head is exact, but the tail depends on padding, and on the compiler's sizes of structures."""
+    return aligned(64 + tail // 100)
+
+
+def _resource_variables(nodes: Mapping[Site, ModelNode]) -> dict[str, int]:
     """Return the size of each resource variable, by its name."""
     sizes: dict[str, int] = {}
-    for handle in _nodes(model).values():
+    for handle in nodes.values():
         if handle.name == "VAR_HANDLE":
             name = handle.option("shared_name", "")
             values = (value for use in handle.readers() for value in use.inputs(1) + use.outputs())

@@ -47,6 +47,30 @@ def _true_shapes(node: ModelNode) -> Iterator[str]:
 TRUSTED = _true_shapes.causing("Micro computes wrong values from here on, or crashes")
 
 
+def _fixed(position: int) -> Rule:
+    @rule("data-shape", "what decides the output's shape", "independent of the data", FIXED_SIZES)
+    def measure(node: ModelNode) -> Iterator[str]:
+        graph, pending = node.graph, node.input_indices(position)
+        seen = set(pending)
+        while pending:
+            tensor = pending.pop()
+            if tensor in graph.subgraph.inputs:
+                yield "computed from an input"
+                return
+            if (writer := graph.writers.get(tensor)) and writer.name != "SHAPE":
+                pending += set(writer.input_indices()) - seen
+                seen.update(writer.input_indices())
+
+    return measure.causing("Micro keeps the stored shape whatever the data asks for")
+
+
+FIXED = (
+    ("ARG_MAX ARG_MIN MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_ALL MIRROR_PAD RESHAPE SPLIT_V", [_fixed(1)]),
+    ("SLICE SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", [_fixed(2)]),
+    ("TRANSPOSE_CONV", [_fixed(0)]),
+)
+
+
 def _checked(fits: Callable[[ModelNode, Shape], bool]) -> Rule:
     """Return a rule that each output's stored shape fits the stored shapes of the inputs."""
 

@@ -30,7 +30,9 @@ FORMS = {
 def work(model):
     with cProfile.Profile() as profile:
         report = tfemu.report(model, "xnnpack")
-        size = sum(len(render(report)) for name, render in RENDERERS.items() if name != "html")
+        size = sum(
+            len(render(report)) for name, render in RENDERERS.items() if name not in ("html", "header")
+        )
     return np.array([pstats.Stats(profile).total_calls, size])
 
 

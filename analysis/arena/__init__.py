@@ -1,0 +1,1 @@
+"""Lowering the tensor arena that a model needs on TFLite Micro."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from math import prod
 from typing import Any, TypeAlias
 
@@ -16,6 +17,8 @@ Site: TypeAlias = tuple[int, int]
 """A subgraph's index and the index of an operator in it."""
 
 _OPERATORS_PER_SUBGRAPH = 1 << 32
+# NumPy takes longer to name a type than a small layer takes to run.
+_name_of = cache(str)
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Spec:
         return self.size * self.dtype.itemsize
 
     def __str__(self) -> str:
-        return f"{self.dtype}{list(self.shape)}"
+        return f"{_name_of(self.dtype)}{list(self.shape)}"
 
 
 @dataclass(eq=False)

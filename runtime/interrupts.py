@@ -1,5 +1,6 @@
-"""Ctrl-C while a model is prepared."""
+"""What may break in while a model is prepared: Ctrl-C, and the cycle collector."""
 
+import gc
 import signal
 import threading
 from collections.abc import Iterator
@@ -33,3 +34,15 @@ def interruptible() -> Iterator[None]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     if pressed:
         raise KeyboardInterrupt
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Compiling makes many objects and no cycles, so the collector would only walk the heap in vain."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

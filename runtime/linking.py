@@ -14,6 +14,7 @@ from tfemu.parsers.model import Array, Shape
 from tfemu.runtime.fallback.stage import LinkedFallback
 from tfemu.runtime.interrupts import interruptible
 from tfemu.runtime.memory import new_array
+from tfemu.runtime.program import Blueprint
 from tfemu.runtime.stages import LinkedEager, LinkedGraph, LinkedStage, Tensors, fits
 
 if TYPE_CHECKING:
@@ -30,8 +31,13 @@ def count_to_keep(sizes: Sequence[int]) -> int:
 class LinkedModule:
     """`tensors` holds what may be read: inputs, variables, outputs, and whatever passes between stages."""
 
-    def __init__(self, session: "Session", module: Module, may_wait: bool) -> None:
-        """If it `may_wait`, code is generated only once it has run a few times."""
+    def __init__(
+        self, session: "Session", module: Module, may_wait: bool, blueprint: Blueprint | None = None
+    ) -> None:
+        """If it `may_wait`, code is generated only once it has run a few times.
+
+        The `blueprint` is that of its first stage, if that has been planned already.
+        """
         self.module, self._may_wait, number = module, may_wait, module.subgraph
         subgraph = session.model.subgraphs[number]
         specs = {i: Spec(module.input_shapes[i], subgraph.tensors[i].dtype) for i in subgraph.inputs}
@@ -52,7 +58,7 @@ class LinkedModule:
         starts = accumulate((len(stage.operators) for stage in module.stages), initial=0)
         self._unlinked = dict(zip(starts, module.stages, strict=False))
         if module.stages and isinstance(module.stages[0], GraphStage):
-            first = self._link(session, 0, self._unlinked.pop(0))
+            first = self._link(session, 0, self._unlinked.pop(0), blueprint)
             assert isinstance(first, LinkedGraph)
             self.tensors.update({} if first.stage.counts else first.outputs)
             self._find_shortcut(first)
@@ -157,12 +163,14 @@ class LinkedModule:
             assert stage.needs is not None
             pinned = {**pinned, stage.needs: tensors[stage.needs].copy()}
 
-    def _link(self, session: "Session", position: int, stage: Stage) -> LinkedStage:
+    def _link(
+        self, session: "Session", position: int, stage: Stage, blueprint: Blueprint | None = None
+    ) -> LinkedStage:
         number, variants = self.module.subgraph, self._variants.setdefault(position, [])
         linked: LinkedStage
         if isinstance(stage, GraphStage):
             may_wait = self._may_wait or bool(variants or stage.pinned)
-            linked = LinkedGraph(session, number, stage, self._fixed, may_wait)
+            linked = LinkedGraph(session, number, stage, self._fixed, may_wait, blueprint)
         else:
             assert isinstance(stage, EagerStage)
             is_fallback = isinstance(stage.layer, Fallback)

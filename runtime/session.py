@@ -18,12 +18,14 @@ from tfemu.limits import within_memory
 from tfemu.parsers.calls import entries_of
 from tfemu.parsers.model import Array, Model, Shape
 from tfemu.runtime.fallback.admission import Fallbacks
-from tfemu.runtime.interrupts import interruptible
+from tfemu.runtime.interrupts import collector_paused, interruptible
 from tfemu.runtime.kernels.backend import evaluate
 from tfemu.runtime.ledger import Ledger
 from tfemu.runtime.linking import LinkedModule, count_to_keep
 from tfemu.runtime.memory import new_array
 from tfemu.runtime.settings import Settings
+from tfemu.runtime.stages import LinkedGraph
+from tfemu.runtime.start_cache import Start, StartCache
 from tfemu.runtime.state import State
 from tfemu.runtime.weights import WeightStore
 
@@ -35,9 +37,11 @@ class Session:
     """Nothing that it holds refers back to it, so its memory goes with its last reference."""
 
     @within_memory()
-    def __init__(self, model: Model, settings: Settings | None = None) -> None:
+    def __init__(
+        self, model: Model, settings: Settings | None = None, starts: StartCache | None = None
+    ) -> None:
         _require_variables_unwritten(model)
-        self.model, self.settings = model, settings or Settings()
+        self.model, self.settings, self._starts = model, settings or Settings(), starts
         self.state, self.weights, self.ledger = State(), WeightStore(), Ledger(model)
         self.fallbacks = Fallbacks(model, self.settings, self.ledger)
         self._recent: list[dict[tuple[Shape, ...], LinkedModule]] = [{} for _ in model.subgraphs]
@@ -119,6 +123,7 @@ class Session:
         subgraphs[subgraph] = replace(subgraphs[subgraph], tensors=tuple(tensors))
         self.model = self.fallbacks.model = replace(self.model, subgraphs=tuple(subgraphs))
         self._recent[subgraph].clear()
+        self._starts = None
         self._revise()
 
     def will_assign(self, handle: int, spec: Spec) -> None:
@@ -138,12 +143,18 @@ class Session:
     def _new_link(self, subgraph: int, shapes: Sequence[Shape], may_wait: bool) -> LinkedModule:
         recent = self._recent[subgraph]
         input_shapes = dict(zip(self.model.subgraphs[subgraph].inputs, shapes, strict=True))
+        # A loop may call its body with new shapes in every iteration.
+        may_wait |= bool(recent) and subgraph not in entries_of(self.model)
+        starts = None if may_wait else self._starts
+        key = starts.key(self.context.options, subgraph, shapes) if starts else ""
         with _blaming_placeholders(self.model, subgraph, input_shapes):
-            module = compile_module(self.context, subgraph, input_shapes)
+            with collector_paused():
+                cached = starts.load(key) if starts else None
+                module, blueprint = cached or Start(compile_module(self.context, subgraph, input_shapes))
             self.fallbacks.admit(subgraph, module.refusals, module.inlined)
-            # A loop may call its body with new shapes in every iteration.
-            is_called_again = bool(recent) and subgraph not in entries_of(self.model)
-            linked = LinkedModule(self, module, may_wait or is_called_again)
+            linked = LinkedModule(self, module, may_wait, blueprint)
+        if starts and not cached and isinstance(first := next(linked.stages, None), LinkedGraph):
+            starts.store(key, Start(module, first.blueprint))
         self._alive.add(linked)
         kept = count_to_keep([each.size for each in (linked, *reversed(recent.values()))])
         for key in list(recent)[: max(len(recent) + 1 - kept, 0)]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -15,9 +16,9 @@ from tfemu.delegate.work import ELEMENT, STEP, work_of
 from tfemu.errors import ModelError, RunError
 from tfemu.parsers.constants import constant_array
 from tfemu.parsers.model import ABSENT, Array, Shape, Subgraph
-from tfemu.runtime.interrupts import interruptible
+from tfemu.runtime.interrupts import collector_paused, interruptible
 from tfemu.runtime.kernels.registry import find_eager_kernel
-from tfemu.runtime.program import Program
+from tfemu.runtime.program import Blueprint, Program
 
 if TYPE_CHECKING:
     from tfemu.runtime.session import Session
@@ -80,7 +81,13 @@ class LinkedGraph(LinkedStage):
     stage: GraphStage
 
     def __init__(
-        self, session: "Session", number: int, stage: GraphStage, fixed: Mapping[int, Array], may_wait: bool
+        self,
+        session: "Session",
+        number: int,
+        stage: GraphStage,
+        fixed: Mapping[int, Array],
+        may_wait: bool,
+        blueprint: Blueprint | None = None,
     ) -> None:
         """The `fixed` arrays stay where they are. If it `may_wait`, it starts on the numpy backend."""
         self.stage, self._number, graph = stage, number, stage.graph
@@ -100,7 +107,7 @@ class LinkedGraph(LinkedStage):
             self._runs_to_wait = min(
                 _RUNS_BEFORE_COMPILING, allowance // (1 + sum(map(work_of, graph.nodes)))
             )
-        self._link(session)
+        self._link(session, blueprint)
 
     @property
     def is_self_contained(self) -> bool:
@@ -124,10 +131,14 @@ class LinkedGraph(LinkedStage):
             tensors[index] = tensors[index][(*leading_axes, slice(count.item()))]
 
     @interruptible()
-    def _link(self, session: "Session", ends_wait: bool = False) -> None:
+    def _link(self, session: "Session", blueprint: Blueprint | None = None, ends_wait: bool = False) -> None:
         stage, waits = self.stage, self._runs_to_wait and not ends_wait
         settings = replace(session.settings, backends=("numpy",)) if waits else session.settings
-        program = Program(stage.graph, settings, self._given, session.weights)
+        with collector_paused():
+            self.blueprint = blueprint or Blueprint.of(stage.graph, settings, session.weights)
+        # Generating code does leave cycles behind.
+        with collector_paused() if waits else nullcontext():
+            program = Program(self.blueprint, settings, self._given, session.weights)
         self.size = program.memory.size + program.scratch_bytes
         session.ledger.book_operator(self._number, stage.operators[0], self.size)
         inputs = zip(stage.inputs, stage.graph.inputs, program.inputs, strict=False)

@@ -82,7 +82,7 @@ def _apply(function: Callable[..., Fact], arguments: tuple[Hashable, ...]) -> Fa
     result = function(*(each.values if isinstance(each, View) else each for each in arguments))
     for each in arguments:
         if isinstance(each, View) and isinstance(each.buffer, Constant):
-            _release(each.buffer.array)
+            release_pages(each.buffer.array)
     return result
 
 
@@ -97,7 +97,7 @@ def _place_in_file(array: Array) -> tuple[bytes | mmap.mmap, int] | None:
     return content, array.ctypes.data - np.frombuffer(content, np.uint8).ctypes.data
 
 
-def _release(array: Array) -> None:
+def release_pages(array: Array) -> None:
     """Give a mapped file's pages back, or they would count as a second copy. Reading brings them in again."""
     content, offset = (array.nbytes >= _SMALLEST_RELEASE and _place_in_file(array)) or (None, 0)
     if isinstance(content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):

@@ -5,13 +5,11 @@ import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfemu.delegate.targets import TargetLike
-from tfemu.delegate.targets.selection import Selector
 from tfemu.errors import InputError, RunError
 from tfemu.limits import out_of_memory, within_memory
 from tfemu.parsers.calls import entries_of
@@ -24,7 +22,11 @@ from tfemu.runtime.api.runner import Runner
 from tfemu.runtime.program import check_backends
 from tfemu.runtime.session import Session
 from tfemu.runtime.settings import Settings
-from tfemu.runtime.targeting import settings_for
+from tfemu.runtime.start_cache import StartCache
+
+if TYPE_CHECKING:
+    from tfemu.delegate.targets import TargetLike
+    from tfemu.delegate.targets.selection import Selector
 
 _SCALES_SHOWN = 5
 
@@ -62,11 +64,11 @@ class Interpreter:
         experimental_disable_delegate_node_fusion: bool = False,
         experimental_force_delegate_node_profiling: bool = False,
         *,
-        target: TargetLike | None = None,
+        target: "TargetLike | None" = None,
         precision: str | None = None,
         backends: Sequence[str] = ("jit", "numpy"),
         fallback: str = "auto",
-        force_cpu: Selector | Iterable[Selector] = (),
+        force_cpu: "Selector | Iterable[Selector]" = (),
     ) -> None:
         _check_choices(num_threads, experimental_op_resolver_type, fallback)
         settings = Settings(
@@ -82,7 +84,14 @@ class Interpreter:
             more = [f"and {len(found) - _SCALES_SHOWN} more"] if len(found) > _SCALES_SHOWN else []
             warnings.warn("\n".join(found[:_SCALES_SHOWN] + more), stacklevel=2)
 
-        self._session = Session(model, settings_for(model, target, force_cpu, settings, precision))
+        if not (target is None and precision is None and isinstance(force_cpu, tuple) and not force_cpu):
+            # Importing the targets takes longer than a cached start does.
+            from tfemu.runtime.targeting import settings_for
+
+            settings = settings_for(model, target, force_cpu, settings, precision)
+        # A Model that a caller made may no longer be what its bytes say.
+        starts = None if isinstance(model_content, Model) else StartCache.of(model, settings)
+        self._session = Session(model, settings, starts)
         self._runners = [Runner(self._session, number) for number in range(len(model.subgraphs))]
         self._main = self._runners[0]
         self._compress_zero_points = experimental_compress_quantization_zero_points

@@ -28,8 +28,8 @@ def _is_ours(status: os.stat_result) -> bool:
 class CodeCache:
     """One file for each key: a checksum of the key and the code, then the code."""
 
-    def __init__(self) -> None:
-        self.folder = cache_folder("jit")
+    def __init__(self, folder: str = "jit") -> None:
+        self.folder = cache_folder(folder)
 
     def load(self, key: str) -> bytes | None:
         path = self.folder / (key + _SUFFIX)

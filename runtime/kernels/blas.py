@@ -5,13 +5,13 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
-
 from tfemu.runtime.backend import Step
 
 
 @functools.cache
 def _libraries() -> Sequence[Any]:
+    from threadpoolctl import ThreadpoolController
+
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 

@@ -15,6 +15,8 @@ class CompileOptions:
     preserve_all_tensors: bool = False
     overwrite_inputs: bool = False
     """Whether a run may update an input in place, as a key-value cache wants. The output is then that."""
+    keep_main_inputs: bool = False
+    """Whether the main subgraph is exempt from that, because its caller may set an input only once."""
     arithmetic: Arithmetic = REFERENCE
     arithmetic_overrides: Mapping[Site, Arithmetic] = field(default_factory=dict)
     refused: Mapping[Site, str] = field(default_factory=dict)
@@ -27,6 +29,9 @@ class CompileOptions:
     """The resource variables that have changed shape, and so have no buffer."""
     capacity_doublings: int = 0
     """How often a tensor that grows in a loop has needed more room."""
+
+    def overwrites(self, subgraph: int) -> bool:
+        return self.overwrite_inputs and not (subgraph == 0 and self.keep_main_inputs)
 
     def arithmetic_at(self, site: Site) -> Arithmetic:
         return self.arithmetic_overrides.get(site, self.arithmetic)

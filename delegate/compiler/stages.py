@@ -176,7 +176,7 @@ class StageCompiler:
         graph = Graph(tuple(nodes), (*inputs.values(), *buffers), (*map(walk.value, leaving), *counts))
         graph = self._context.finished(graph, frozenset(operators[-1:]))
         may_outgrow = any(map(_may_outgrow, graph.nodes))
-        if self._context.options.overwrite_inputs and not may_outgrow:
+        if self._context.options.overwrites(number) and not may_outgrow:
             spent = (
                 value
                 for i, value in inputs.items()

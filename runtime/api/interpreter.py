@@ -76,6 +76,9 @@ class Interpreter:
             threads=num_threads or 1,
             fallback=fallback == "auto",
             preserve_all_tensors=bool(experimental_preserve_all_tensors),
+            # A signature is given all its inputs in each call.
+            overwrite_inputs=True,
+            keep_main_inputs=True,
         )
         model = _read(model_path, model_content)
         if experimental_delegates:

@@ -112,9 +112,7 @@ def new_lengths(content: bytes) -> bool:
 
 def growing_decoder() -> bool:
     ours, theirs = median_ms(decoder(), decoder_inputs(DECODER_STEPS))
-    print(
-        f"{DECODER_STEPS}-step growing decoder: {ours:.3f} ms; LiteRT {theirs:.3f} ms; ratio {ours / theirs:.2f}"
-    )
+    print(f"{DECODER_STEPS}-step decoder: {ours:.3f} ms; LiteRT {theirs:.3f} ms; ratio {ours / theirs:.2f}")
     return ours < MOST_DECODER_RATIO * theirs
 
 

@@ -157,8 +157,8 @@ class Session:
             starts.store(key, Start(module, first.blueprint))
         self._alive.add(linked)
         kept = count_to_keep([each.size for each in (linked, *reversed(recent.values()))])
-        for key in list(recent)[: max(len(recent) + 1 - kept, 0)]:
-            del recent[key]
+        for oldest in list(recent)[: max(len(recent) + 1 - kept, 0)]:
+            del recent[oldest]
         return linked
 
 

@@ -131,13 +131,13 @@ def along_rows(op: Sizing, x: Bounded) -> Bounded:
 def fully_connected(op: Sizing, x: Bounded, weights: Bounded, bias: Bounded | None = None) -> Bounded:
     static_if(weights.rank == 2 and not (bias and bias.axes) and len(op.builder.outputs) == 1)
     op.afford(x.value.size * weights.value.shape[0])
-    if weights.axes:
-        # The converter writes a product of two matrices so.
-        static_if(bias is None and x.rank == 2)
+    if 1 in weights.axes:
+        # Old converters write a product of two matrices so. An input of another depth would be reshaped.
+        static_if(bias is None and x.rank == 2 and x.sizes[1].equals(weights.sizes[1]))
         x, weights = _contracted(op, (x, 1), (weights, 1))
     elif not op.builder.options(options.FullyConnectedOptions).keep_num_dims:
         x = reshaped(op, x, [Size(-1), weights.sizes[1]])
-    static_if(weights.axes or x.rank - 1 not in x.axes)
+    static_if(x.rank and x.sizes[-1].equals(weights.sizes[1]) and not (weights.axes and bias))
     return Bounded(op.lower(x, weights, bias)[0], replaced(x.sizes, x.rank - 1, weights.sizes[0]))
 
 

@@ -177,7 +177,11 @@ class StaticWalk(Walk):
                 if size.constant not in (None, x.value.shape[axis]):
                     x = op.resized(x, axis, size, size.offset)
             static_if(x.value.size or not x.axes)
-            results.append(replace(x, value=self._as_known(builder, x.value)))
+            if x.axes and x.value.is_constant:
+                # Nothing may take its padding for contents that are known.
+                builder.nodes.append(Node.of(Reshape(x.value.shape), [x.value], builder.origins))
+                x = replace(x, value=builder.nodes[-1].output)
+            results.append(x if x.axes else replace(x, value=self._as_known(builder, x.value)))
         static_if([x.value.dtype for x in results] == [tensor.dtype for tensor in builder.outputs])
         return results
 

@@ -55,6 +55,7 @@ FOLLOWERS = {
     "dense_on_halves": lambda w, x, _: w.dense(x, 3, 2),
     "gram": lambda w, x, _: [w.product(x, x, adj_x=True), w.product(x, x, adj_y=True)],
     "shape": lambda w, x, _: [w.size(x), w("FILL", w.pack(w.size(x), w.size(x, 1)), F32(2), dtype=F32)],
+    "constant_of_that_size": lambda w, x, _: w("NEG", w("FILL", w.pack(w.size(x)), F32(2), dtype=F32)),
     "range": lambda w, x, _: w("RANGE", I32(2), w("ADD", w.size(x), I32(2)), I32(1)),
     "flatten": lambda w, x, _: w("RESHAPE", x, [1, -1, 2]),
     "reshape_by_size": lambda w, x, _: w("RESHAPE", x, w.pack(w.size(x), I32(2), I32(2))),

@@ -11,6 +11,7 @@ import numpy as np
 from tfemu.delegate.graph import Node, Value
 from tfemu.delegate.survey import Survey, survey
 from tfemu.parsers.calls import called_subgraphs, entries_of, reachable
+from tfemu.parsers.constants import has_stored_rows
 from tfemu.parsers.model import ABSENT, Array, Model, Shape
 from tfemu.parsers.shapes import with_shapes
 from tfemu.runtime.kernels.backend import evaluate
@@ -70,7 +71,11 @@ def survey_shapes(
     stand_ins = {
         index: Value.of(np.zeros(tensor.shape, tensor.dtype), tensor)
         for index, tensor in enumerate(model.subgraphs[number].tensors)
-        if tensor.is_constant and tensor.size > _MOST_ELEMENTS_READ and not tensor.dtype.hasobject
+        if tensor.is_constant
+        and tensor.size > _MOST_ELEMENTS_READ
+        and not tensor.dtype.hasobject
+        # A matrix costs nothing as it is, since products read it where it lies.
+        and not has_stored_rows(tensor)
     }
     shapes = None if is_entry else input_shapes or {}
     refused = dict.fromkeys(on_cpu, "it is on the CPU")

@@ -1,10 +1,12 @@
 """Weights that stay as the file has them: their results, and that nothing expands them."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import tfemu
 from tests.operators.cases import In
 from tests.support.models import ModelBuilder
 from tests.support.oracle import (
@@ -111,6 +113,29 @@ def test_any_other_reader_gets_the_expanded_weights(kind):
     weights, y = WEIGHTS[kind](model, (3, 8)), model.tensor([], np.float32)
     model.op("MUL", [model.input([3, 8], np.float32), weights], [y])
     assert_matches_litert(model.build([y, weights]), [floats(3, 8)])
+
+
+@pytest.mark.parametrize("kind", WEIGHTS)
+def test_nothing_expands_them(kind):
+    def model_of(shape):
+        model = ModelBuilder()
+        weights = WEIGHTS[kind](model, shape)
+        return model.build([connect(model, weights, 1), look_up(model, weights)])
+
+    def use(content):
+        tfemu.report(content, "xnnpack")
+        for backends in ("jit", "numpy"), ("numpy",):
+            run_tfemu(content, [floats(1, 1, 2048), np.int32([6, 0, 3])], backends=backends)
+
+    use(model_of((16, 2048)))  # Imports would count too.
+    content = model_of((4096, 2048))
+    tracemalloc.start()
+    try:
+        use(content)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 4096 * 2048 * 0.75
 
 
 def test_blocks_with_zero_points_are_refused():

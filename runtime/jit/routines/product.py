@@ -16,7 +16,7 @@ from tfemu.runtime.jit.formula import Formula, Strides
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.routines.bands import bands
 from tfemu.runtime.jit.routines.dot import FLOATS
-from tfemu.runtime.jit.routines.row_dots import RowDots
+from tfemu.runtime.jit.routines.row_dots import MOST_ROWS, RowDots
 from tfemu.runtime.jit.routines.tile import Accumulators, Tile, Weights
 from tfemu.runtime.jit.routines.transposition import row_starts, runs, transpose
 from tfemu.runtime.jit.routines.unpacking import CACHE_LINE, StoredRows
@@ -63,21 +63,27 @@ class RowProduct:
     def emit(self, code: Code) -> None:
         operands, stored, lanes = self.operands, self.operands.stored, code.isa.lanes
         *batches, rows, outputs = operands.shape
-        tile, staged = Tile(rows, min(lanes, outputs), lanes), code.scratch.view(stored.dot.operand)
-        dots, groups = RowDots(stored, tile), ceil_div(outputs, lanes)
+        tile = Tile(ceil_div(rows, ceil_div(rows, MOST_ROWS)), min(lanes, outputs), lanes)
+        staged, pitch, groups = (
+            code.scratch.view(stored.dot.operand),
+            stored.pitch(lanes),
+            ceil_div(outputs, lanes),
+        )
         for number, first, count in bands(code, groups, groups):
             batch = unravel(number, batches)
-            inputs = [operands.row(code, (*batch, row)) for row in range(rows)]
             for row in code.loop(rows):
-                stored.stage(
-                    code, *operands.row(code, (*batch, row)), staged + row * stored.pitch(lanes), lanes
-                )
+                stored.stage(code, *operands.row(code, (*batch, row)), staged + row * pitch, lanes)
             for group in code.between(first, first + count):
                 channel, room = tile_start(group, outputs, tile.channels), tile.room(code, FLOAT32)
                 weights, scales = operands.channel(code, batch, channel)
-                for row, sums in enumerate(dots.emit(code, staged, weights, [z for _, z in inputs], scales)):
-                    (room + row * lanes).store(sums)
-                tile.write(code, operands.formula, room, (*batch, 0, channel))
+                for top in code.tiles(rows, tile.pixels):
+                    zero_points = [operands.row(code, (*batch, top + row))[1] for row in range(tile.pixels)]
+                    sums = RowDots(stored, tile).emit(
+                        code, staged + top * pitch, weights, zero_points, scales
+                    )
+                    for row, vector in enumerate(sums):
+                        (room + row * lanes).store(vector)
+                    tile.write(code, operands.formula, room, (*batch, top, channel))
 
 
 class _Scratch(NamedTuple):
@@ -170,9 +176,9 @@ class PanelProduct:
     def _pack(self, code: Code, stored: StoredRows, source: Ptr, target: Ptr) -> None:
         """Lay the tile's channels out as [step][channel][depth]."""
         tile, lanes = self.tile, self.tile.lanes
-        for vector in code.loop(tile.vectors):
-            starts = row_starts(source, vector * lanes, lanes, tile.channels, stored.stride)
-            for offset, count in runs(code, stored.nbytes, 4 * lanes):
+        for offset, count in runs(code, stored.nbytes, 4 * lanes):
+            for vector in code.loop(tile.vectors):
+                starts = row_starts(source, vector * lanes, lanes, tile.channels, stored.stride)
                 words = transpose([stored.load(code, start + offset, count) for start in starts])
                 planes = [
                     plane for word in words[: ceil_div(count, 4)] for plane in stored.unpack(code, word)

@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from tfemu.delegate.counting import ceil_div
+from tfemu.delegate.counting import ceil_div, round_up
 from tfemu.delegate.graph import Node
 from tfemu.delegate.layers.product import PackedProduct
 from tfemu.runtime.jit.formula import merge_axes
@@ -12,7 +12,7 @@ from tfemu.runtime.jit.isa.portable import InstructionSet
 from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.dot import FLOATS, WORDS, Dot
 from tfemu.runtime.jit.routines.product import Operands, PanelProduct, RowProduct
-from tfemu.runtime.jit.routines.row_dots import MOST_ROWS, suits_row_dots
+from tfemu.runtime.jit.routines.row_dots import suits_row_dots
 from tfemu.runtime.jit.routines.tile import best_tile
 from tfemu.runtime.jit.routines.unpacking import StoredRows
 from tfemu.runtime.jit.task import Argument, Task, element_strides
@@ -23,6 +23,8 @@ from tfemu.runtime.views import View
 _BAND_BYTES, _PANEL_BYTES = 384 << 10, 512 << 10
 # Fewer rows than this would not repay unpacking every panel again for each band.
 _SHORTEST_BAND = 128
+# Up to here, unpacking the weights again for every few rows costs less than laying them out in panels.
+_FEW_ROWS = 8
 
 
 def has_whole_words(node: Node) -> bool:
@@ -55,8 +57,10 @@ def plan_packed_product(request: Request, layer: PackedProduct) -> Task:
         formula.with_layouts([(*rows, old[-1]) for rows, old in pairs]),
     )
     arguments += [x, weights, zero_points or unused, scales or unused]
-    few = shape[-1] <= MOST_ROWS and suits_row_dots(operands.stored, request.isa.lanes)
-    return (_by_rows if few else _by_panels)(operands, arguments, request.isa)
+    few = shape[-1] <= _FEW_ROWS and suits_row_dots(operands.stored, request.isa.lanes)
+    if few:
+        return _by_rows(operands, arguments, request.isa)
+    return _by_panels(operands, arguments, request.isa, request.threads)
 
 
 def _dot(x: View, isa: InstructionSet) -> Dot:
@@ -73,10 +77,14 @@ def _by_rows(operands: Operands, arguments: list[Argument], isa: InstructionSet)
     return Task(RowProduct(operands), arguments, items, cycles, scratch)
 
 
-def _by_panels(operands: Operands, arguments: list[Argument], isa: InstructionSet) -> Task:
+def _by_panels(operands: Operands, arguments: list[Argument], isa: InstructionSet, threads: int) -> Task:
     (*_, rows, outputs), stored = operands.shape, operands.stored
     longest = max(_BAND_BYTES // (stored.depth * stored.dot.operand.itemsize), _SHORTEST_BAND)
-    band = ceil_div(rows, max(round(rows / longest), 1))
+    bands = max(round(rows / longest), 1)
+    if rows >= threads * _SHORTEST_BAND:
+        # Threads that keep to their own rows find them in their own caches.
+        bands = round_up(bands, threads)
+    band = ceil_div(rows, bands)
     # Four vectors at a time suit long formulas best, and very deep weights need a narrower panel still.
     channels = min(outputs, isa.lanes * (4 if 16 * isa.lanes * stored.steps <= _PANEL_BYTES else 2))
     tile, cycles = best_tile(band, channels, stored.depth, stored.dot, operands.formula.cost, isa)

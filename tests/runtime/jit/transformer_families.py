@@ -16,7 +16,7 @@ FLOAT16 = np.dtype(np.float16)
 
 
 def _product(d, x_type, format):
-    rows = d.in_turn(d.between(1, 4), d.between(5, 30))
+    rows = d.in_turn(d.between(1, 8), d.between(9, 30))
     depth = format.block * d.between(1, 19) or format.per_element * d.pick(d.channels(), d.between(64, 200))
     batch = d.pick((), (), (2,), (2, 3))
     own_weights = batch and not format.block and d.pick(False, True)

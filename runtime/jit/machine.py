@@ -10,10 +10,11 @@ from llvmlite import binding
 from tfemu.errors import InputError
 from tfemu.runtime.jit.isa.avx2 import Avx2
 from tfemu.runtime.jit.isa.avx512 import Avx512Vnni
-from tfemu.runtime.jit.isa.neon import NeonDot
+from tfemu.runtime.jit.isa.avx_vnni import AvxVnni
+from tfemu.runtime.jit.isa.neon import NeonDot, NeonMatrix
 from tfemu.runtime.jit.isa.portable import InstructionSet
 
-_BEST_FIRST = (Avx512Vnni(), Avx2(), NeonDot(), InstructionSet())
+_BEST_FIRST = (Avx512Vnni(), AvxVnni(), Avx2(), NeonMatrix(), NeonDot(), InstructionSet())
 _CPU_INFO = Path("/proc/cpuinfo")
 
 
@@ -26,9 +27,7 @@ class Machine:
 
     @property
     def tuned_features(self) -> str:
-        """For Intel's cores LLVM would split `vpdpwssd` in two, for a latency that a tile hides."""
-        hints = ["+fast-dpwssd"] if self.isa.name == Avx512Vnni.name else []
-        return ",".join(filter(None, [self.features, *hints]))
+        return ",".join(filter(None, [self.features, *(f"+{hint}" for hint in self.isa.tuning)]))
 
 
 @functools.cache
@@ -36,19 +35,22 @@ def _host_features() -> dict[str, bool]:
     features = {}
     with suppress(RuntimeError):  # LLVM cannot list them on every system.
         features = dict(binding.get_host_cpu_features())
-    if _has_arm_dot_product():
-        features |= dict.fromkeys(NeonDot.features, True)
-    return features
+    return features | dict.fromkeys(_arm_features(), True)
 
 
-def _has_arm_dot_product() -> bool:
-    """LLVM leaves it out of its list on Linux, and has no list on macOS, where every Arm CPU has it."""
-    triple = binding.get_process_triple()
+def _arm_features() -> frozenset[str]:
+    """LLVM leaves these out of its list on Linux, and has no list on macOS.
+
+    Every Arm Mac has the dot product. Only the later ones have `smmla`, so it is not used there.
+    """
+    triple, flags = binding.get_process_triple(), []
     if not triple.startswith(("aarch64", "arm64")):
-        return False
+        return frozenset()
     with suppress(OSError):
-        return "apple" in triple or "asimddp" in _CPU_INFO.read_text().split()
-    return False
+        flags = ["asimddp"] if "apple" in triple else _CPU_INFO.read_text().split()
+    if "asimddp" not in flags:
+        return frozenset()
+    return NeonMatrix.features if "i8mm" in flags else NeonDot.features
 
 
 def host_instruction_sets() -> dict[str, InstructionSet]:
@@ -62,8 +64,7 @@ def host_machine(instruction_set: str | None = None) -> Machine:
     name = instruction_set or next(iter(available))
     if name not in available:
         raise InputError(f"this CPU runs the instruction sets {', '.join(available)}, not {name!r}")
-    # Left on, AVX-512 would creep into the code of a lesser instruction set.
-    barred = () if name == Avx512Vnni.name else ("avx512", "avx10", "avxvnni")
+    barred = available[name].barred
     features = (
         f"{'+' if present and not feature.startswith(barred) else '-'}{feature}"
         for feature, present in sorted(_host_features().items())

@@ -4,24 +4,18 @@ import numpy as np
 
 from tfemu.parsers.model import Array
 from tfemu.runtime.jit.isa.avx2 import Avx2
+from tfemu.runtime.jit.isa.avx_vnni import AvxVnni
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.vector import INT16, UINT8, Vec, join
 
 
-class Avx512Vnni(Avx2):
+class Avx512Vnni(AvxVnni):
     name = "avx512vnni"
     features = Avx2.features | {"avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"}
+    barred = ()
     lanes = 16
     registers = 32
-    byte_operand = UINT8
-    dot_needs_temporary = False
     pack_intrinsic = "llvm.x86.avx512.{}.512"
-
-    def dot_bytes(self, total: Vec, activations: Vec, weights: Vec) -> Vec:
-        return total.call_exact("llvm.x86.avx512.vpdpbusd.512", activations, weights)
-
-    def dot_words(self, total: Vec, activations: Vec, weights: Vec) -> Vec:
-        return total.call_exact("llvm.x86.avx512.vpdpwssd.512", activations, weights)
 
     def pack_byte_table(self, table: Array) -> Array:
         """Pair each entry of the lower half with the one 128 further on."""

@@ -12,6 +12,8 @@ class NeonDot(InstructionSet):
     features = frozenset({"neon", "dotprod"})
     registers = 32
     byte_operand = INT8
+    dot_needs_temporary = False
+    word_depth = 1
     converts_halves = True
 
     def dot_bytes(self, total: Vec, activations: Vec, weights: Vec) -> Vec:
@@ -31,3 +33,15 @@ class NeonDot(InstructionSet):
     def pause(self, builder: object) -> None:
         """`yield` takes no time on most cores, so wait for a full instruction barrier instead."""
         call_intrinsic(builder, "llvm.aarch64.isb", ir.VoidType(), [literal(INT32, (15,))])
+
+
+class NeonMatrix(NeonDot):
+    """With `smmla`, which does twice the work of `sdot`."""
+
+    name = "i8mm"
+    features = NeonDot.features | {"i8mm"}
+    barred = ()
+    multiplies_matrices = True
+
+    def multiply_byte_matrices(self, total: Vec, rows: Vec, columns: Vec) -> Vec:
+        return total.call_exact("llvm.aarch64.neon.smmla.v4i32.v16i8", rows, columns)

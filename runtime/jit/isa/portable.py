@@ -12,6 +12,10 @@ class InstructionSet:
     name = "portable"
     features: frozenset[str] = frozenset()
     """What LLVM must report of the CPU."""
+    barred: tuple[str, ...] = ("avx512", "avx10", "avxvnni", "i8mm")
+    """How the names of better sets' features start. Left on, they would creep into the code."""
+    tuning: tuple[str, ...] = ()
+    """Hints for LLVM."""
     lanes = 4
     """32-bit lanes in one register."""
     registers = 16
@@ -19,6 +23,10 @@ class InstructionSet:
     """The type of activations that `dot_bytes` takes, if there is such an instruction."""
     dot_needs_temporary = True
     """Whether an integer product passes through a register before it is added."""
+    word_depth = 2
+    """How many int16 products one instruction adds to each lane."""
+    multiplies_matrices = False
+    """Whether it has `multiply_byte_matrices`."""
     converts_halves = False
     """Whether float16 converts by an instruction, and not by a library that may be absent."""
 
@@ -34,6 +42,10 @@ class InstructionSet:
     def dot_words(self, total: Vec, activations: Vec, weights: Vec) -> Vec:
         """Add the two products of each lane's int16 halves to it."""
         return self._dot(total, activations, weights)
+
+    def multiply_byte_matrices(self, total: Vec, rows: Vec, columns: Vec) -> Vec:
+        """Add the 2x2 product of two rows of eight bytes and two such columns."""
+        raise NotImplementedError
 
     def _dot(self, total: Vec, activations: Vec, weights: Vec) -> Vec:
         products = activations.cast(INT32) * weights.cast(INT32)

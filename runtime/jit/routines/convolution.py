@@ -13,7 +13,8 @@ from tfemu.runtime.jit.code import Code, tile_start, unravel
 from tfemu.runtime.jit.formula import Formula
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.routines.bands import bands
-from tfemu.runtime.jit.routines.dot import Dot
+from tfemu.runtime.jit.routines.dot import PAIRED_DEPTH, Dot
+from tfemu.runtime.jit.routines.paired import PairedAccumulators
 from tfemu.runtime.jit.routines.rows import sum_bytes
 from tfemu.runtime.jit.routines.staging import Image, Staging
 from tfemu.runtime.jit.routines.tile import Accumulators, Tile, Weights
@@ -121,9 +122,8 @@ class Convolve:
         weights = code.argument(self.formula.arguments + 1, self.weights.dtype)
         weights = weights.at((*place[:2], block, channel), self.weights.strides)
         starts = code.argument(self.formula.arguments + 2, dot.total) + block * tile.width
-        totals = Accumulators(
-            code, tile, dot, self.weights, starts, self._input_sum(code, row_in_band, place[2])
-        )
+        kind = PairedAccumulators if dot.depth == PAIRED_DEPTH else Accumulators
+        totals = kind(code, tile, dot, self.weights, starts, self._input_sum(code, row_in_band, place[2]))
         passes = inputs if self.channels_first else 1
         runs, length = (window.size[1], 1) if self.channels_first else runs_in_row(window, inputs, pixel)
         steps = ceil_div(length, dot.depth)

@@ -15,7 +15,7 @@ from tfemu.runtime.jit.isa.portable import InstructionSet
 from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.bands import band_height
 from tfemu.runtime.jit.routines.convolution import Convolve, runs_in_row
-from tfemu.runtime.jit.routines.dot import WORDS, Dot, Sums, centered, finish_sums
+from tfemu.runtime.jit.routines.dot import PAIRED_DEPTH, Dot, Sums, centered, finish_sums
 from tfemu.runtime.jit.routines.packing import blocks_of, pack
 from tfemu.runtime.jit.routines.staging import Image, Staging, blank_row
 from tfemu.runtime.jit.routines.tile import Tile, Weights, best_tile
@@ -86,6 +86,8 @@ def plan_filters(
         return plan_winograd(request, sums, window, x, layer.input_zero_point)
     x, window = _skip_unread(x, window)
     lacking = sums.center_on_bytes() if window == _POINT and x.shape[3] == filters.shape[3] else 0
+    if filters.shape[3] % PAIRED_DEPTH == 0 and request.out.size > request.out.shape[-1]:
+        sums.pair_pixels()
     formula, arguments, starts = sums.finish()
     out_shape, groups = _four_axes(request.out.shape, 1), x.shape[3] // filters.shape[3]
     problem = _Problem(
@@ -126,7 +128,7 @@ def _plan_packing(problem: _Problem, sums: Sums, tile: Tile) -> tuple[Packed, We
     filters = sums.weights.transpose((0, 3, 1, 2)) if problem.channels_first else sums.weights
     taps = filters[0].size // run * round_up(run, dot.depth)
     # With so few pixels, fetching the weights takes longer than widening them.
-    narrow = dot is WORDS and prod(problem.out_shape[:3]) <= 2 and sums.fit_bytes
+    narrow = dot.operand == INT16 and prod(problem.out_shape[:3]) <= 2 and sums.fit_bytes
     dtype = INT8 if narrow else dot.weight
     if filters.nbytes > _LARGEST_PRIVATE_WEIGHTS and outputs // problem.groups % tile.lanes == 0:
         block = Tile(1, tile.lanes, tile.lanes)

@@ -1,6 +1,6 @@
 """The ways to sum products, and the exact facts about a layer that choose between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Dot:
         if self.rounds_products:
             return total + activations * weights
         if self.depth == 1:
-            return activations.multiply_add(weights, total)
+            return activations.cast(self.total).multiply_add(weights.cast(self.total), total)
         return (code.isa.dot_bytes if self.depth == 4 else code.isa.dot_words)(total, activations, weights)
 
     def broadcast(self, source: Ptr, lanes: int) -> Vec:
@@ -46,6 +46,7 @@ class Dot:
         return 4 * isa.lanes // self.total.itemsize
 
 
+PAIRED_DEPTH = 8
 FLOATS = Dot(FLOAT32, FLOAT32, FLOAT32)
 ROUNDED_FLOATS = Dot(FLOAT32, FLOAT32, FLOAT32, rounds_products=True)
 DOUBLES = Dot(FLOAT64, FLOAT64, FLOAT64)
@@ -84,8 +85,8 @@ class Sums:
         self.are_bytes = x.itemsize == weights.itemsize == 1
         if x == FLOAT32:
             return
-        wide = bias.dtype == INT64
-        self.dot = DOUBLES if wide and self.largest() >= 1 << 31 else WORDS
+        wide, words = bias.dtype == INT64, replace(WORDS, depth=isa.word_depth)
+        self.dot = DOUBLES if wide and self.largest() >= 1 << 31 else words
         if isa.byte_operand is not None and x.itemsize == 1 and self.fit_bytes and not wide:
             self._sum_bytes(isa.byte_operand)
 
@@ -93,13 +94,18 @@ class Sums:
         self.dot = Dot(operand, INT8, INT32, 4)
         self.offset = int(np.iinfo(operand).min - np.iinfo(self._x).min)
 
+    def pair_pixels(self) -> None:
+        """Sum eight bytes at a time for two pixels, if the CPU can. Only `PairedAccumulators` does that."""
+        if self.dot.depth == 4 and self._request.isa.multiplies_matrices:
+            self.dot = replace(self.dot, depth=PAIRED_DEPTH)
+
     def center_on_bytes(self) -> int:
         """Sum bytes even though the zero point takes the weights beyond them, if the CPU gains by that.
 
         Return how many times the sum of its inputs each result then lacks.
         """
         operand = self._request.isa.byte_operand
-        if operand is None or self.dot is not WORDS or not self.are_bytes or self._bias.dtype == INT64:
+        if operand is None or self.dot.operand != INT16 or not self.are_bytes or self._bias.dtype == INT64:
             return 0
         self._sum_bytes(operand)
         self.zero_point = int(np.iinfo(self.weights.dtype).min) + 128

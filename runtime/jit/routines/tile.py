@@ -3,13 +3,13 @@
 import functools
 from dataclasses import dataclass
 
-from tfemu.delegate.counting import ceil_div
+from tfemu.delegate.counting import ceil_div, round_up
 from tfemu.delegate.graph import DType
 from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.formula import Formula, Position, Strides
 from tfemu.runtime.jit.isa.portable import InstructionSet
 from tfemu.runtime.jit.pointer import Ptr
-from tfemu.runtime.jit.routines.dot import Dot
+from tfemu.runtime.jit.routines.dot import PAIRED_DEPTH, Dot
 from tfemu.runtime.jit.vector import FLOAT32, INT32, Vec, join, padded
 
 # A formula this short is applied straight to the registers. Repeating a longer one would only slow
@@ -153,8 +153,17 @@ def best_tile(
         (dot.total.kind == "f" and not dot.rounds_products) or dot.depth == 4 or not isa.dot_needs_temporary
     )
 
+    together = 2 if dot.depth == PAIRED_DEPTH else 1
+
+    def registers(pixels: int, vectors: int) -> int:
+        held = vectors if pixels > 1 or together > 1 else 0
+        return round_up(pixels, together) * vectors + together * held + (together if fused else 2)
+
     def cycles(tile: Tile) -> float:
-        products, loads = tile.pixels * tile.vectors, tile.pixels + tile.vectors
+        products, loads = (
+            round_up(tile.pixels, together) * tile.vectors,
+            tile.pixels + tile.vectors * together,
+        )
         # Two products and two loads start in each cycle, and a fused sum is ready four cycles later.
         step = max(products / 2, loads / 1.7, 4.4 if fused else 1) + 0.03 * loads + 0.3
         return (
@@ -167,7 +176,7 @@ def best_tile(
         Tile(pixels, min(vectors * lanes, channels), lanes)
         for vectors in range(1, min(ceil_div(channels, lanes), 8) + 1)
         for pixels in range(1, min(width, 12) + 1)
-        if pixels * vectors + (vectors if pixels > 1 else 0) + (1 if fused else 2) <= isa.registers
+        if registers(pixels, vectors) <= isa.registers
     ]
     best = min(tiles, key=cycles)
     return best, cycles(best)

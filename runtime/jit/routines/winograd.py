@@ -17,13 +17,13 @@ from tfemu.runtime.jit.formula import Formula
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.request import Request
 from tfemu.runtime.jit.routines.bands import bands
-from tfemu.runtime.jit.routines.dot import FLOATS, WORDS, Dot, Sums, centered
+from tfemu.runtime.jit.routines.dot import FLOATS, Dot, Sums, centered
 from tfemu.runtime.jit.routines.packing import blocks_of, pack
 from tfemu.runtime.jit.routines.rows import lanes_for
 from tfemu.runtime.jit.routines.staging import Image, Staging, blank_row
 from tfemu.runtime.jit.routines.tile import Accumulators, Tile, Weights, best_tile
 from tfemu.runtime.jit.task import Task
-from tfemu.runtime.jit.vector import Index, Vec
+from tfemu.runtime.jit.vector import INT16, Index, Vec
 from tfemu.runtime.views import View
 from tfemu.runtime.weights import Packed, aligned
 
@@ -161,7 +161,7 @@ def suits_winograd(sums: Sums, window: Window, x: View, out_shape: Shape) -> boo
         return False
     if sums.dot is FLOATS:
         return all(abs(extreme) < 1e30 for extreme in sums.extremes)
-    return sums.dot is WORDS and sums.are_bytes and 4 * sums.largest() < 1 << 31
+    return sums.dot.operand == INT16 and sums.are_bytes and 4 * sums.largest() < 1 << 31
 
 
 def _pack_transformed(weights: Array, zero_point: int, tile: Tile, dot: Dot) -> Array:

@@ -172,6 +172,16 @@ def fully_connected(d):
     return d.add(sums.FullyConnected(**fields), d.feed(x), Value.of(weights), bias)
 
 
+@family(6, is_generic=True)
+def runs_of_eight(d):
+    """Bytes whose channels suit `smmla`."""
+    scheme, (window, extents), inputs = d.in_turn(*SCHEMES[1:3]), d.window(3), 8 * d.between(1, 5)
+    window, outputs = d.in_turn(Window((1, 1)), window, window), d.channels()
+    x, weights = _factors(d, scheme, (2, *extents, inputs), (outputs, *window.size, inputs))
+    fields, bias = _contraction(d, scheme, outputs, weights[0].size)
+    return d.add(sums.Convolution(window=window, **fields), d.feed(x), Value.of(weights), bias)
+
+
 @family(3)
 def shared_weights(d):
     """Large enough to be packed in the layout that serves every number of rows."""

@@ -16,7 +16,7 @@ from tfemu.runtime.jit import backend, linking, schedule
 from tfemu.runtime.jit.driver import Drive
 from tfemu.runtime.jit.isa.avx2 import Avx2
 from tfemu.runtime.jit.isa.avx512 import Avx512Vnni
-from tfemu.runtime.jit.isa.neon import NeonDot
+from tfemu.runtime.jit.isa.neon import NeonDot, NeonMatrix
 from tfemu.runtime.jit.isa.portable import InstructionSet
 from tfemu.runtime.jit.machine import Machine, host_instruction_sets, host_machine
 from tfemu.runtime.jit.vector import Vec, join
@@ -53,23 +53,25 @@ ARM = "aarch64-unknown-linux-gnu"
 _NATIVE = {name: host_machine(name) for name in host_instruction_sets()}
 _EMULATED = {
     "qemu-neon": Machine(NeonDot(), ARM, "generic", "+neon,+dotprod"),
+    "qemu-i8mm": Machine(NeonMatrix(), ARM, "generic", "+neon,+dotprod,+i8mm"),
     "qemu-portable": Machine(InstructionSet(), ARM, "generic", "+neon"),
 }
 MACHINES = _NATIVE | _EMULATED
-if "avx2" in _NATIVE:
+if "avx2" in _NATIVE and "avx512vnni" not in _NATIVE:
     MACHINES["simulated-vnni"] = replace(_NATIVE["avx2"], isa=SimulatedVnni())
 if platform.machine() == "x86_64":
     # Without SSE4.1, rounding calls the C library, so this shows that its symbols resolve.
     MACHINES["sse2"] = replace(_NATIVE["portable"], cpu="x86-64", features="")
 
+# It differs from qemu-neon in one routine, which has a test of its own.
+_SIMILAR = ["qemu-i8mm"]
 _NEEDS_QEMU = pytest.mark.skipif(not qemu.INSTALLED, reason=f"needs {', '.join(qemu.TOOLS)}")
 
 
 def on_machines(others_are_slow):
     """Return a test's parameters for each machine, the best of this host first."""
-    slow = {
-        name: [pytest.mark.slow] * (others_are_slow and number > 0) for number, name in enumerate(MACHINES)
-    }
+    others = list(MACHINES)[1:] if others_are_slow else _SIMILAR
+    slow = {name: [pytest.mark.slow] * (name in others) for name in MACHINES}
     return [pytest.param(name, marks=slow[name] + [_NEEDS_QEMU] * (name in _EMULATED)) for name in MACHINES]
 
 

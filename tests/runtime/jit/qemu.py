@@ -19,6 +19,7 @@ from tfemu.runtime.weights import Packed
 _ASSEMBLER, _LINKER, _EMULATOR = TOOLS = "aarch64-linux-gnu-as", "aarch64-linux-gnu-ld", "qemu-aarch64"
 INSTALLED = all(map(shutil.which, TOOLS))
 
+_CPUS = {"portable": "cortex-a53", "neon": "cortex-a76", "i8mm": "max"}
 _RUNNER = Path(__file__).with_name("runner.s")
 _compiled = functools.lru_cache(256)(compile_object)
 
@@ -50,7 +51,7 @@ class EmulatedStep(NativeStep):
             _run(folder, _ASSEMBLER, _RUNNER, "data.s", "-o", "runner.o")
             # Nothing else is linked, so a routine that needs a library's symbol fails here.
             _run(folder, _LINKER, *folder.glob("*.o"), "-o", "runner")
-            cpu = "cortex-a53" if self._machine.isa.name == "portable" else "cortex-a76"
+            cpu = _CPUS[self._machine.isa.name]
             output = np.frombuffer(_run(folder, _EMULATOR, "-cpu", cpu, "runner"), np.uint8)
         *contents, status = np.split(output, np.cumsum([block.size for block in blocks]))
         for block, content in zip(blocks, contents, strict=True):

@@ -16,7 +16,8 @@ from tfemu.errors import InputError
 from tfemu.runtime.jit import compiler, machine
 from tfemu.runtime.jit.isa.avx2 import Avx2
 from tfemu.runtime.jit.isa.avx512 import Avx512Vnni
-from tfemu.runtime.jit.isa.neon import NeonDot
+from tfemu.runtime.jit.isa.avx_vnni import AvxVnni
+from tfemu.runtime.jit.isa.neon import NeonDot, NeonMatrix
 from tfemu.runtime.jit.machine import Machine
 
 X86, APPLE = "x86_64-unknown-linux-gnu", "arm64-apple-darwin24.1.0"
@@ -27,8 +28,12 @@ TARGETS = {
     "apple-m1": Machine(NeonDot(), APPLE, "apple-m1", "+neon,+dotprod"),
     "neoverse-v1": Machine(NeonDot(), ARM, "neoverse-v1", "+neon,+dotprod,+sve"),
 }
-# AVX2 runs natively elsewhere, so it takes no turn among the targets that are only compiled.
-INSPECTED = TARGETS | {"znver3": Machine(Avx2(), X86, "znver3", "")}
+# These run elsewhere, so they take no turn among the targets that are only compiled.
+INSPECTED = TARGETS | {
+    "znver3": Machine(Avx2(), X86, "znver3", ""),
+    "alderlake": Machine(AvxVnni(), X86, "alderlake", ""),
+    "neoverse-v2": Machine(NeonMatrix(), ARM, "neoverse-v2", "+neon,+dotprod,+i8mm"),
+}
 
 
 def assembly(graph, target):
@@ -86,6 +91,8 @@ def test_avx512_sums_in_whole_registers_without_spills(in_child, dtype, instruct
     [
         ("znver3", np.int8, "vpmaddwd"),
         ("znver3", np.float32, "vfmadd"),
+        ("alderlake", np.int8, "vpdpbusd"),
+        ("alderlake", np.int16, "vpdpwssd"),
         ("cascadelake", np.int8, "vpdpbusd"),
         ("cascadelake", np.float32, "vfmadd"),
     ],
@@ -98,11 +105,20 @@ def test_the_fullest_and_the_tallest_tiles_do_not_spill(in_child, dtype, instruc
 
 @pytest.mark.parametrize("size", [1, 3])
 @pytest.mark.parametrize("cpu", ["apple-m1", "neoverse-v1"])
-@pytest.mark.parametrize(("dtype", "instruction"), [(np.int8, "sdot"), (np.float32, "fmla")])
+@pytest.mark.parametrize(
+    ("dtype", "instruction"), [(np.int8, "sdot"), (np.int16, "smlal"), (np.float32, "fmla")]
+)
 def test_neon_sums_without_spills(in_child, dtype, instruction, cpu, size):
     loop = in_child(inner_loop, cpu, dtype, size, instruction)
     assert sum(instruction in line for line in loop) >= max(16, len(loop) // 2), "\n".join(loop)
-    assert not [line for line in loop if "[sp" in line]
+    assert not [line for line in loop if "[sp" in line], "\n".join(loop)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_the_byte_matrix_product_sums_without_spills(in_child, size):
+    loop = in_child(inner_loop, "neoverse-v2", np.int8, size, "smmla")
+    assert sum("smmla" in line for line in loop) >= max(16, len(loop) // 2), "\n".join(loop)
+    assert not [line for line in loop if "[sp" in line], "\n".join(loop)
 
 
 @pytest.fixture
@@ -140,6 +156,8 @@ SKYLAKE = [*AVX2, "avx512bw", "avx512dq", "avx512f", "avx512vl"]
         ((X86, SKYLAKE), ["avx2", "portable"]),
         ((X86, [*SKYLAKE, "avx512vnni"]), ["avx512vnni", "avx2", "portable"]),
         ((ARM, ["neon", "fp-armv8", "lse"], "fp asimd atomics asimddp"), ["neon", "portable"]),
+        ((X86, [*AVX2, "avxvnni"]), ["avxvnni", "avx2", "portable"]),
+        ((ARM, ["neon"], "fp asimd asimddp i8mm bf16"), ["i8mm", "neon", "portable"]),
         ((ARM, ["neon", "fp-armv8"], "fp asimd crc32"), ["portable"]),
         ((APPLE, None), ["neon", "portable"]),
         ((APPLE, []), ["neon", "portable"]),
@@ -154,13 +172,13 @@ def test_the_best_instruction_set_is_the_default(pretend_host, host, names):
     assert {f"+{feature}" for feature in chosen.isa.features} <= set(chosen.features.split(","))
 
 
-@pytest.mark.parametrize("name", ["avx512vnni", "avx2", "portable"])
-def test_only_avx512_itself_gets_its_instructions(pretend_host, name):
+@pytest.mark.parametrize("name", ["avx512vnni", "avxvnni", "avx2", "portable"])
+def test_no_set_gets_the_instructions_of_a_better_one(pretend_host, name):
     pretend_host(X86, [*SKYLAKE, "avx512vnni", "avxvnni", "avx10.1"])
     sketch = Sketch()
     graph = sketch.graph(sketch.convolve(sketch.input((1, 2, 2, 8), np.int8), outputs=32))
     (text,) = assembly(graph, replace(machine.host_machine(name), cpu="graniterapids"))
-    assert ("%zmm" in text) == ("vpdp" in text) == (name == "avx512vnni")
+    assert ("%zmm" in text, "vpdp" in text) == (name == "avx512vnni", "vnni" in name)
 
 
 def test_one_that_the_cpu_lacks_is_refused(pretend_host):

@@ -13,6 +13,7 @@ import pytest
 from tests.operators.cases import In
 from tests.runtime.jit import (
     generic_families,  # noqa: F401
+    qemu,
     transformer_families,  # noqa: F401
 )
 from tests.runtime.jit.families import FAMILIES, draw
@@ -56,6 +57,12 @@ def test_a_layer_equals_numpy(in_child, rounds, name, machine):
     seeds = FAMILIES[name].seeds
     for seed in range(rounds.start * seeds, rounds.stop * seeds):
         in_child(check_layer, machine, name, seed)
+
+
+@pytest.mark.skipif(not qemu.INSTALLED, reason="needs qemu")
+def test_the_byte_matrix_product_equals_numpy(in_child):
+    for seed in range(FAMILIES["runs_of_eight"].seeds):
+        in_child(check_layer, "qemu-i8mm", "runs_of_eight", seed)
 
 
 def test_the_families_reach_every_routine():

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from tfemu.cli import bench, compare, demo, fix, fp16, inspect, ops, reduce, report, run, terminal
+from tfemu.cli import bench, compare, demo, dump_code, fix, fp16, inspect, ops, reduce, report, run, terminal
 from tfemu.cli.options import examples
 from tfemu.errors import Error
 
@@ -35,6 +35,7 @@ _COMMANDS: list[tuple[Callable[..., None], str, str]] = [
     (report.report, report.EXAMPLES, "Show what a delegate would take, and why not the rest."),
     (fix.fix, fix.EXAMPLES, "Rewrite a model so that a delegate takes more of it."),
     (compare.compare, compare.EXAMPLES, "Find the operator where two sides part."),
+    (dump_code.dump_code, dump_code.EXAMPLES, "Write C that prints a device's tensors for compare."),
     (reduce.reduce, reduce.EXAMPLES, "Shrink a failing model to the least that still fails."),
     (fp16.fp16, fp16.EXAMPLES, "Show where float16 would overflow or lose too much."),
     (bench.bench, bench.EXAMPLES, "Time models beside LiteRT."),

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tfemu.analysis.comparison.frames import Tensors
+from tfemu.analysis.comparison.logs import read_log
 from tfemu.analysis.files import safe_file_name
 from tfemu.errors import InputError
 from tfemu.parsers.inputs.arrays import NPY_MAGIC, NPZ_MAGIC, read_file, read_npy, read_npz
@@ -52,7 +53,7 @@ def dump_key(index: int, tensor: Tensor) -> str:
 
 
 def read_dump(path: Path, subgraph: Subgraph, ports: list[Port]) -> Dump:
-    contents = _read(path)
+    contents, losses = _read(path, subgraph, ports)
     finder = _Finder(subgraph, ports, contents)
     entries: dict[int, tuple[str, Content]] = {}
     strangers = []
@@ -67,22 +68,37 @@ def read_dump(path: Path, subgraph: Subgraph, ports: list[Port]) -> Dump:
     some = ", ".join(map(repr, strangers[:_KEYS_NAMED])) + (", ..." if len(strangers) > _KEYS_NAMED else "")
     if not entries.keys() - set(subgraph.inputs):
         hint = f"; {some} name no tensor by its index or name" if strangers else ""
-        raise InputError(f"{path} holds no operator's output{hint}")
-    notes = [f"{len(strangers):,} of the dump's entries name no tensor: {some}"] if strangers else []
+        raise InputError("; ".join([f"{path} holds no operator's output{hint}", *losses]))
+    notes = [f"{path}: {loss}" for loss in losses]
+    notes += [f"{len(strangers):,} of the dump's entries name no tensor: {some}"] if strangers else []
     real = [i for i, (_, content) in entries.items() if _is_dequantised(content, subgraph.tensors[i])]
     notes += [f"{len(real):,} of the dump's entries are real values, and were quantised"] if real else []
     return Dump(f"the dump {path}", entries, tuple(notes))
 
 
-def _read(path: Path) -> dict[str, Content]:
-    if not path.is_dir():
-        data = read_file(path)
-        if not data.startswith(NPZ_MAGIC):
-            raise InputError(f"{path} is no dump; give an .npz file, or a folder of .npy or raw files")
-        try:
-            return dict(read_npz(data))
-        except InputError as error:
-            raise InputError(f"cannot read {path}: {error}") from None
+def _read(path: Path, subgraph: Subgraph, ports: list[Port]) -> tuple[dict[str, Content], list[str]]:
+    """Return the entries, and notes on what a log has lost."""
+    if path.is_dir():
+        return _read_folder(path), []
+    data = read_file(path)
+    try:
+        if data.startswith(NPZ_MAGIC):
+            return dict(read_npz(data)), []
+        # Noise on the wire is no text in any encoding, and must cost only its own line.
+        contents, notes = read_log(
+            data.decode("utf-8-sig", "replace"), subgraph, _Finder(subgraph, ports, {}).find
+        )
+    except InputError as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    if not contents and not notes:
+        raise InputError(
+            f"{path} is no dump; give an .npz file, a folder of .npy or raw files, or UTF-8 text with "
+            "a heading such as tensor_12 above each tensor's values"
+        )
+    return contents, notes
+
+
+def _read_folder(path: Path) -> dict[str, Content]:
     contents: dict[str, Content] = {}
     for file in sorted(path.rglob("*")):
         name = file.relative_to(path).as_posix()

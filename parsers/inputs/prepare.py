@@ -11,7 +11,7 @@ import numpy as np
 
 from tfemu.errors import InputError
 from tfemu.limits import Limit
-from tfemu.parsers.inputs import arrays, pictures, shapes, sound, text
+from tfemu.parsers.inputs import arrays, pictures, serial, shapes, sound, text
 from tfemu.parsers.inputs.pictures import Picture
 from tfemu.parsers.inputs.ports import Port, input_ports, input_position
 from tfemu.parsers.inputs.preprocessing import Preprocessing
@@ -33,7 +33,7 @@ Source: TypeAlias = str | os.PathLike[str] | Array | Given
 Sources: TypeAlias = Source | Sequence[Source] | Mapping[str, Source] | None
 
 _RAW_SUFFIXES = {".bin", ".raw"}
-_TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".json"}
+_TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".log"}
 _PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".heic", ".avif"}
 
 
@@ -213,6 +213,9 @@ def _from_text(content: str, port: Port, choices: Preprocessing, split: bool) ->
         lines = content.splitlines()
         strings = shapes.from_rows([1] * len(lines), np.array(lines, object), port)
         return _from_array(strings, port, choices, split, ["one string from each line"])
+    content = serial.without_prefixes(content)
+    if choices.values != "real" and (found := serial.hex_input(content, port.tensor)):
+        return _from_array(shapes.from_rows([found[0].size], found[0], port), port, choices, split, found[1])
     numbers = text.read_numbers(content)
     values = shapes.from_rows(numbers.rows, numbers.values, port)
     return _from_array(values, port, choices, split, numbers.notes)

@@ -15,10 +15,12 @@ from tfemu.analysis.confirmation.values import (
     seeded_inputs,
 )
 from tfemu.delegate.targets import Target
-from tfemu.errors import MissingDependency
-from tfemu.parsers.model import Model
+from tfemu.errors import Error, MissingDependency
+from tfemu.parsers.model import Array, Model
 from tfemu.runtime.api import c_api
 from tfemu.runtime.fallback.litert import Kernels, open_litert, runtime
+from tfemu.runtime.session import Session
+from tfemu.runtime.targeting import settings_for
 
 _DELEGATE_CODE = 51
 
@@ -44,15 +46,23 @@ def ask(model: Model, target: Target) -> Answer | None:
     sites = ((number, i) for number, graph in enumerate(model.subgraphs) for i in range(len(graph.operators)))
     got = ran.result if ran and taken and target.precision == "fp32" else None
     wrong = None if got is None or expected is None else how_wrong(model, got, expected)
-    # The optimised kernels overflow in places where XNNPACK does not, so the slow ones have the last word.
-    if got and wrong and (exact := LITERT.attempt(run_litert, content, Kernels.REFERENCE, inputs).result):
-        wrong = how_wrong(model, got, exact)
+    if got and wrong and _is_as_predicted(model, target, inputs, got):
+        wrong = None
     return Answer(
         wrong=wrong,
         computed=got is not None,
         on_cpu=tuple(site for site in sites if site not in taken),
         partitions=sum(map(len, placed.result)),
     )
+
+
+def _is_as_predicted(model: Model, target: Target, inputs: Sequence[Array], got: Sequence[Array]) -> bool:
+    """A deep quantised model amplifies rounding, and LiteRT's own kernels overflow where XNNPACK does not."""
+    try:
+        predicted = Session(model, settings_for(model, target)).call(0, inputs)
+    except Error:
+        return False
+    return how_wrong(model, got, predicted) is None
 
 
 def delegated_groups(content: bytes) -> list[list[Sequence[int]]]:

@@ -119,11 +119,8 @@ def hex_input(text: str, tensor: Tensor) -> tuple[Array, list[str]] | None:
     ]
     numbered = [number for number, words in lines if words]
     words = [word for _, found in lines for word in found or ()]
-    if (
-        not are_hex(words)
-        or (not any(re.search(r"\d", word) for word in words)
-        and len(set(map(len, words))) > 1)
-    ):
+    may_be_prose = "".join(words).isalpha() and len(set(map(len, words))) > 1
+    if may_be_prose or not are_hex(words):
         return None
     if garbled := next((n for n, found in lines if found is None and numbered[0] < n < numbered[-1]), None):
         raise InputError(f"line {garbled} is garbled: it is not hex, as the lines around it are")

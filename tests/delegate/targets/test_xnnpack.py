@@ -12,7 +12,7 @@ from tests.support.models import ModelBuilder
 from tfemu.analysis.confirmation import xnnpack
 from tfemu.analysis.confirmation.values import cpu_outputs, seeded_inputs
 from tfemu.delegate.targets import find_target
-from tfemu.parsers.options import AddOptions
+from tfemu.parsers.options import AddOptions, Conv2DOptions
 
 
 def answers(cases):
@@ -45,6 +45,18 @@ def test_an_unpacked_constant_cannot_be_an_output(is_output):
     cases = [Probe("unpacked", b.model([y, unpacked][: 1 + is_output]))]
     (answer,) = answers(cases)
     assert bool(answer.failure or answer.wrong) == is_output
+    assert differing("xnnpack", cases, [answer]) == []
+
+
+@pytest.mark.parametrize("stored", [(1, 4, 4, 2), ()])
+def test_it_goes_by_the_shapes_in_the_file(stored):
+    b = ModelBuilder()
+    x, y = b.input([1, 4, 4, 2], np.float32), b.tensor(stored, np.float32)
+    weights, bias = (b.constant(np.ones(shape, np.float32)) for shape in ((2, 1, 1, 2), 2))
+    b.op("CONV_2D", [x, weights, bias], [y], Conv2DOptions(0, 1, 1))
+    cases = [Probe("convolution", b.model([y]))]
+    (answer,) = answers(cases)
+    assert answer.partitions == bool(stored)
     assert differing("xnnpack", cases, [answer]) == []
 
 

@@ -8,7 +8,7 @@ from tfemu.delegate.targets.family import Family, precision_name
 from tfemu.delegate.targets.gpu import faults
 from tfemu.delegate.targets.gpu.arithmetic import GPU
 from tfemu.delegate.targets.gpu.layout import RUN_TIME
-from tfemu.delegate.targets.gpu.rules import OPERATORS, held_back, no_variables, prepares_on_cpu
+from tfemu.delegate.targets.gpu.rules import OPERATORS, PREPARES_ON_CPU, held_back, no_variables
 from tfemu.delegate.targets.rule import at_most
 from tfemu.delegate.targets.target import Target, TargetBackend, table
 
@@ -36,7 +36,7 @@ def gpu(precision: str = "fp16") -> Target:
             ),
         ),
         subgraph_rules=blockers,
-        model_rules=(*blockers, prepares_on_cpu.causing("the model does not load")),
+        model_rules=(*blockers, *(each.causing("the model does not load") for each in PREPARES_ON_CPU)),
         prepare_rules=faults.failures(precision),
         inlines_composites=True,
         held_back=held_back,

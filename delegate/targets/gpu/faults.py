@@ -14,6 +14,7 @@ from tfemu.delegate.targets.gpu.layout import (
     TO_RANK_4,
     batch,
     bhwc,
+    is_quantized,
     is_real,
     is_slice_of,
     is_stored,
@@ -26,13 +27,14 @@ from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
     CONSTANTS,
     INPUT,
+    OUTPUT,
     activation,
     data_inputs,
     data_pairs,
     input_at,
     scale_count,
 )
-from tfemu.delegate.targets.rule import Allowed, Rule, at_least, none_of, one_of, rule
+from tfemu.delegate.targets.rule import Allowed, Rule, at_least, between, none_of, one_of, rule
 from tfemu.delegate.targets.target import table
 from tfemu.parsers.model import Shape
 
@@ -110,6 +112,17 @@ def _fused_tanh(node: ModelNode) -> list[str]:
     return [activation(node)]
 
 
+@rule("constant-output", "a float16 constant", "read by operators alone", "Store it as float32, and copy it.")
+def _constant_output(node: ModelNode) -> list[str]:
+    is_output = not set(node.operator.outputs).isdisjoint(node.graph.subgraph.outputs)
+    return ["an output of the model"] * (widens_constant(node) and is_output)
+
+
+@rule("shift-type", "the type of the data", "an integer without a scale", "Shift in int32.")
+def _shift_type(node: ModelNode) -> list[str]:
+    return [x.type_name for x in node.inputs() if is_real(x)]
+
+
 @rule("sparse-weights", "each input", "dense in the file", "Store the weights dense.")
 def sparse_weights(node: ModelNode) -> Iterator[str]:
     for position in range(len(node.operator.inputs)):
@@ -173,6 +186,10 @@ def _computed_input(node: ModelNode) -> list[str]:
 
 
 _CONSTANT_TYPES = types("float32 float16 int8 uint8 int32 bool", CONSTANTS, "Use int8 or float32 here.")
+_SLOPE = option("alpha", between(0, 1), "Use PRELU with that slope for each channel.")
+_SAME_CODES = checks.same_quantization.when(
+    "if quantised", lambda node: any(map(is_quantized, node.inputs()))
+)
 _UPDATE_LAYOUT = tensor_rule(input_at(0, "operand"), "shape", lambda x: x.shape, _FIRST_SIZE_IS_1, TO_RANK_4)
 _PLAIN_SUMS = [
     option(name, one_of(False), hint).causing("the option is ignored")
@@ -199,9 +216,18 @@ WRONG_RESULTS = table(
         f"{CONVOLUTIONS} ADD SUB MUL DIV AVERAGE_POOL_2D MAX_POOL_2D",
         [_fused_tanh.causing("the result differs from that of LiteRT's CPU kernels, which ignore it")],
     ),
+    ("LEAKY_RELU", [_SLOPE.causing("the negative side is wrong")]),
+    ("MAXIMUM MINIMUM CAST", [_SAME_CODES.causing("the GPU rescales where LiteRT's CPU kernels do not")]),
+    ("DEQUANTIZE", [_constant_output.causing("the output is never written")]),
     ("SOFTMAX", [_softmax_of_vector.causing("every result is 1")]),
     ("CUMSUM", [_cumsum_axis.causing("the wrong axis is summed"), *_PLAIN_SUMS]),
-    ("ONE_HOT", [_one_hot_indices.causing("the wrong indices are read")]),
+    (
+        "ONE_HOT",
+        [
+            _one_hot_indices.causing("the wrong indices are read"),
+            types("float32", OUTPUT).causing("the two values are misread"),
+        ],
+    ),
     ("DYNAMIC_UPDATE_SLICE", [_UPDATE_LAYOUT.causing("the start along the first axis is misread")]),
     ("EMBEDDING_LOOKUP", [_row_scales.causing("every row but the first comes out as zeros")]),
     ("STRIDED_SLICE", [_computed_input.causing("the constant is never uploaded")]),
@@ -231,6 +257,11 @@ _BAD_SHADERS = (
     ("PAD", [_pad_type]),
     ("CONCATENATION", [_lone_input]),
     ("CUMSUM", [_cumsum_of_one]),
+    ("RIGHT_SHIFT", [_shift_type]),
+    (
+        "GREATER GREATER_EQUAL LESS LESS_EQUAL",
+        [tensor_rule(INPUT, "type", lambda x: x.type_name, none_of("bool"), "CAST it first.")],
+    ),
 )
 
 

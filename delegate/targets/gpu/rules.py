@@ -125,7 +125,9 @@ def _different_inputs(node: ModelNode) -> list[str]:
 
 @rule("constant-inputs", "at least one input", "computed at run time", "Fold the operator into a constant.")
 def _some_run_time_input(node: ModelNode) -> list[str]:
-    return [] if run_time_inputs(node) else ["all constant"]
+    """An elementwise operator on two constants is taken, so long as neither needs another rank."""
+    is_foldable = node.name in BINARY.split() and len({len(x.shape) for x in node.inputs()}) == 1
+    return [] if run_time_inputs(node) or is_foldable else ["all constant"]
 
 
 @rule("branch-shape", "each branch", "one value, or of the result's shape", "Broadcast it with TILE first.")
@@ -179,9 +181,12 @@ _NO_HALF_KERNEL = (
     none_of("float16"),
     "Convert with float32 activations. The GPU computes in float16 by default anyway.",
 )
-def prepares_on_cpu(node: ModelNode) -> list[str]:
-    """LiteRT prepares its own kernels before it applies the accelerator, but not before XNNPACK."""
+def _half_activations(node: ModelNode) -> list[str]:
     return [input_type(node)] * (node.name in _NO_HALF_KERNEL.split())
+
+
+# LiteRT prepares its own kernels before it applies the accelerator, though not before it applies XNNPACK.
+PREPARES_ON_CPU = (_half_activations, rank(at_most(5)).on("PAD PADV2"))
 
 
 def _reads_constant(node: ModelNode) -> bool:

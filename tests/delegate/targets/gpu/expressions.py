@@ -152,15 +152,13 @@ def _describe(tensor):
     return f"{'const:' * tensor.is_constant}{per_axis}{tensor.type_name}[{'x'.join(map(str, tensor.shape))}]"
 
 
-def composite(name, *operands, outputs=1, **attributes):
-    """Return a model of a composite and a NEG. The body negates the first operand, whatever the name says."""
+def composite(name, *operands, code="NEG", **attributes):
+    """Return a composite between two NEGs. Its body applies `code` to the first operand, whatever its name."""
     body = ModelBuilder()
     body.inputs = [body.add_tensor(replace(each, data=None, name="operand")) for each in operands]
-    results = [body.add_tensor(replace(operands[0], data=None, name="result")) for _ in range(outputs)]
-    for result in results:
-        body.op("NEG", body.inputs[:1], [result])
+    result = body.add_tensor(replace(operands[0], name="result"))
+    body.op(code, body.inputs[:1], [result], _options(Operation(code, (), (), {})))
     settings = {"name": name, "decomposition_subgraph_index": 1}
     settings["composite_attributes"] = bytes(flexbuffers.Dumps(attributes))
-    called = op("STABLEHLO_COMPOSITE", *operands, to=[operands[0]] * outputs, **settings)
-    built = pattern(op("NEG", called[0]), *called[1:], subgraphs=[body.subgraph(results)])
-    return built._replace(label=f"{built.label} {attributes}")
+    called = op("STABLEHLO_COMPOSITE", op("NEG", operands[0]), *operands[1:], **settings)
+    return pattern(op("NEG", called), subgraphs=[body.subgraph([result])])

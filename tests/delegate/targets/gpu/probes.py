@@ -1,7 +1,9 @@
 """The sets of models on which the real accelerator's answers are recorded."""
 
 from tests.delegate.targets.agreement import all_probes
+from tests.delegate.targets.gpu.patterns import rows
 from tests.delegate.targets.probe import at_version
+from tests.delegate.targets.seeded_graphs import seeded_graphs
 from tfemu.delegate.targets import find_target
 from tfemu.delegate.targets.node import ModelGraph
 
@@ -20,3 +22,12 @@ def version_probes(probes):
 def operator_probes():
     probes = all_probes()
     return probes + version_probes(probes)
+
+
+def pattern_probes():
+    return [probe for _, probe in rows()]
+
+
+def unseen_graphs():
+    """No rule was written from this seed. When one is, move on to another seed and record again."""
+    return list(seeded_graphs(7001, 500))

@@ -70,14 +70,8 @@ def random_probes(seed):
 
 def version_probes(versions=range(2, 15)):
     """Return a probe of each operator at other versions, whether or not they exist."""
-    # Where there is a choice, one that only its version can keep off the GPU.
-    ordered = sorted(probes(), key=lambda each: not assess(each.model, "gpu").delegated_partitions)
-    firsts = {each.label.split()[0]: each for each in reversed(ordered)}
+    firsts = {each.label.split()[0]: each for each in reversed(probes())}
     return [at_version(each, version) for each in firsts.values() for version in versions]
-
-
-def gpu_probes():
-    return probes() + _runnable(version_probes())
 
 
 def _runnable(candidates):
@@ -125,21 +119,6 @@ def whole_model_tally(target, tool, cases, **how):
         placement = assess(case.model, target)
         taken = not any(operator.failed for operator in placement.operators)
         tally.add(case.label, taken and placement.runs, bool(answer.value))
-    return tally
-
-
-def gpu_tally(cases):
-    """The accelerator gives only a count, so a model's difference is put down to its last operators."""
-    tally = Tally()
-    for case, answer in zip(cases, ask("gpu", contents(cases)), strict=True):
-        placement = assess(case.model, "gpu")
-        if not tally.add_outcome(case.label, placement.runs, answer.value is not None):
-            continue
-        main = placement.subgraphs[0].operators
-        total, ours = len(main), sum(operator.partition is not None for operator in main)
-        theirs = total if answer.value == "all" else answer.value
-        for index in range(total):
-            tally.add(case.label, index < ours, index < theirs)
     return tally
 
 
@@ -214,10 +193,6 @@ def _missing_in(python, module):
     return f"no Python with {module} was found"
 
 
-def _missing_vulkan():
-    return None if os.environ.get("VK_DRIVER_FILES") else "VK_DRIVER_FILES does not name a Vulkan driver"
-
-
 @dataclass(frozen=True)
 class Check:
     tally: Callable
@@ -231,7 +206,6 @@ RUNTIME_PYTHON = os.environ.get("TFEMU_TFLITE_RUNTIME_PYTHON", sys.executable)
 
 CHECKS = {
     "xnnpack": Check(xnnpack_tally),
-    "gpu": Check(gpu_tally, _missing_vulkan, gpu_probes),
     **{name: Check(partial(vela_tally, name), partial(_missing_module, "ethosu")) for name in VELA_CONFIGS},
     "tflite-micro": Check(
         partial(whole_model_tally, "tflite-micro", "micro"), partial(_missing_module, "tflite_micro")

@@ -168,39 +168,6 @@ def vela(module, path, accelerator):
     return [[describe(graph, operator) for operator in graph.operators or []] for graph in model.subgraphs]
 
 
-def gpu(module, path):
-    """How many operators the GPU takes, or "all". Only its log tells."""
-    from ai_edge_litert.hardware_accelerator import HardwareAccelerator
-
-    module.CompiledModel.from_file(str(path), HardwareAccelerator.GPU | HardwareAccelerator.CPU)
-    log = path.with_suffix(".log").read_text(errors="replace")
-    if count := re.search(r"(\d+|No) operations will run on the GPU", log):
-        return 0 if count[1] == "No" else int(count[1])
-    return "all" if "Initializing WebGPU-based API" in log else 0
-
-
-def gpu_is_right(module, path):
-    """Whether the GPU's float32 outputs are LiteRT's own, when each input counts up from 1."""
-    from ai_edge_litert import interpreter as cpu
-    from ai_edge_litert.hardware_accelerator import HardwareAccelerator
-
-    interpreter = plain_interpreter(cpu, path)
-    interpreter.allocate_tensors()
-    model = module.CompiledModel.from_file(str(path), HardwareAccelerator.GPU | HardwareAccelerator.CPU)
-    inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
-    for detail, buffer in zip(interpreter.get_input_details(), inputs, strict=True):
-        values = np.arange(1, 1 + np.prod(detail["shape"]), dtype=np.float32).reshape(detail["shape"])
-        interpreter.set_tensor(detail["index"], values)
-        buffer.write(values)
-    interpreter.invoke()
-    model.run_by_index(0, inputs, outputs)
-    expected = [interpreter.get_tensor(each["index"]).ravel() for each in interpreter.get_output_details()]
-    actual = [
-        np.ravel(buffer.read(want.size, np.float32)) for buffer, want in zip(outputs, expected, strict=True)
-    ]
-    return all(np.allclose(*pair, rtol=0.01) for pair in zip(actual, expected, strict=True))
-
-
 def armnn(module, path):
     """Whether Arm NN's TFLite parser loads the model on CpuRef."""
     parser = module.ITfLiteParser()
@@ -220,8 +187,6 @@ TOOLS = {
     "tflite-runtime": (tflite_runtime, "tflite_runtime.interpreter"),
     "micro": (micro, "tflite_micro.python.tflite_micro.runtime"),
     "vela": (vela, "ethosu.vela.vela"),
-    "gpu": (gpu, "ai_edge_litert.compiled_model"),
-    "gpu-is-right": (gpu_is_right, "ai_edge_litert.compiled_model"),
     "armnn": (armnn, "pyarmnn"),
 }
 

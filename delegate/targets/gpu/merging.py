@@ -6,7 +6,7 @@ writer, which keeps its neighbours apart.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tfemu.delegate.targets.gpu.layout import (
     bhwc,
@@ -130,6 +130,38 @@ def _channel_widened(node: ModelNode) -> Iterator[str]:
             yield from (f"merged with {reader.name}" for x, y in pairs if channels(x) < channels(y))
 
 
+# What a fused kernel replaces, from the operand of its last MUL backwards.
+_FUSED_CHAINS = (
+    ("RSQRT", "ADD", "MEAN", "SQUARE", "SUB", "MEAN"),
+    ("RSQRT", "ADD", "MEAN", "MUL", "SUB", "MEAN"),
+    ("TANH", "LOG", "ADD", "EXP"),
+)
+
+
+def _chain_before(node: ModelNode, names: Sequence[str]) -> list[ModelNode]:
+    chain = [node]
+    for name in names:
+        writers = (chain[-1].writer_of(x) for x in run_time_inputs(chain[-1]) if not is_quantized(x))
+        found = [
+            each for each in writers if each and each.name == name and each.index in node.graph.delegated
+        ]
+        if not found:
+            return []
+        chain.append(found[0])
+    return chain[1:]
+
+
+@rule(
+    "fused-intermediate",
+    "a step of a layer normalisation or a Mish",
+    "neither a model output nor read on the CPU",
+    "Put a MAXIMUM(x, -inf) between that step and the next, which keeps the steps apart.",
+)
+def _fused_intermediate(node: ModelNode) -> list[str]:
+    steps = (step for names in _FUSED_CHAINS for step in _chain_before(node, names))
+    return [f"the result of its {step.name}" for step in steps if leaves_the_gpu(step)]
+
+
 def _is_never_negative(node: ModelNode | None) -> bool:
     while node and node.name in ("MAX_POOL_2D", "AVERAGE_POOL_2D", "RESHAPE", "TRANSPOSE"):
         node = node.writer(0)
@@ -177,6 +209,7 @@ WRONG_RESULTS = (
         [_output_reused.causing("the result is lost, or holds the first operand in place of the sum")],
     ),
     (f"ADD MUL {' '.join(_PRODUCTS)}", [_channel_widened.causing("the channel is not broadcast")]),
+    ("MUL", [_fused_intermediate.causing("the step is fused away, and its result never written")]),
     ("MUL", [_scale_before_groups.causing("every group is scaled like the first")]),
     ("PAD PADV2", [_padding_merged.causing("the padding's values are ignored")]),
 )

@@ -153,7 +153,7 @@ def _describe(tensor):
 
 
 def composite(name, *operands, code="NEG", **attributes):
-    """Return a composite between two NEGs. Its body applies `code` to the first operand, whatever its name."""
+    """Return a composite between two NEGs. Whatever its name, its body is `code` of one operand."""
     body = ModelBuilder()
     body.inputs = [body.add_tensor(replace(each, data=None, name="operand")) for each in operands]
     result = body.add_tensor(replace(operands[0], name="result"))

@@ -159,6 +159,19 @@ def merges():
     yield SOUND, op("ADD", apart(conv(x, floats(1, 3, 3, 8))), vector)
 
 
+def fusions():
+    x = f32(1, 4, 8)
+    mean = op("MEAN", x, [2], keep_dims=True)
+    centred = op("SUB", x, mean)
+    for squares in op("SQUARE", centred), op("MUL", centred, centred):
+        factor = op("RSQRT", op("ADD", op("MEAN", squares, [2], keep_dims=True), scalar(1e-3)))
+        yield SOUND, op("MUL", centred, factor)
+        yield "fused-intermediate", op("MUL", centred, factor), mean
+    yield SOUND, op("MUL", centred, apart(factor)), factor
+    gate = op("TANH", op("LOG", op("ADD", op("EXP", x), scalar(1))))
+    yield "fused-intermediate", op("MUL", x, gate), gate
+
+
 def removals():
     x = f32(1, 4, 8)
     y = op("TANH", x)
@@ -225,5 +238,14 @@ def refusals():
 
 def rows():
     """Return the names of the rules that each model breaks, and the model."""
-    families = broadcasts, fully_connected, convolutions, merges, removals, single_operators, refusals
+    families = (
+        broadcasts,
+        fully_connected,
+        convolutions,
+        merges,
+        fusions,
+        removals,
+        single_operators,
+        refusals,
+    )
     return [(set(rules.split()), pattern(*outputs)) for family in families for rules, *outputs in family()]

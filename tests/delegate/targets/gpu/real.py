@@ -36,7 +36,8 @@ class LastingChild:
         if self._calls % _CALLS_PER_PROCESS == 0:
             self.stop()
         if self._process is None:
-            context = multiprocessing.get_context("spawn")
+            context = multiprocessing.get_context("forkserver")
+            context.set_forkserver_preload([__name__, "ai_edge_litert.compiled_model"])
             self._pipe, theirs = context.Pipe()
             self._process = context.Process(target=_serve, args=(theirs, self._log), daemon=True)
             self._process.start()

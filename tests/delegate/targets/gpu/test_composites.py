@@ -31,7 +31,9 @@ def placed(name, *operands, **attributes):
 def test_which_composites_have_kernels(name, operands, attributes, is_native):
     placement = placed(name, *operands, **attributes)
     (body,) = placement.subgraphs[1].operators
-    assert [each.partition for each in placement.operators] == ([0] * 4 if is_native else [0, None, None, None])
+    assert [each.partition for each in placement.operators] == (
+        [0] * 4 if is_native else [0, None, None, None]
+    )
     assert placement.delegated_partitions == 1
     assert bool(body.failed) != is_native
 

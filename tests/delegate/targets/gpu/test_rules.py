@@ -28,7 +28,8 @@ def test_each_pattern_breaks_its_own_rules_and_no_others():
 
 
 @pytest.mark.parametrize(
-    ("count", "precision", "runs"), [(8, "fp32", True), (9, "fp32", False), (9, "fp16", True), (17, "fp16", False)]
+    ("count", "precision", "runs"),
+    [(8, "fp32", True), (9, "fp32", False), (9, "fp16", True), (17, "fp16", False)],
 )
 def test_flattening_is_wrong_with_few_rows_and_does_not_compile_with_many(count, precision, runs):
     model = pattern(op("FULLY_CONNECTED", f32(1, count, 8), weights(12, 8), None)).model

@@ -1,4 +1,4 @@
-"""`tfemu demo`: run, report and compare, on the model that comes with tfemu."""
+"""`tfemu demo`: run, report, compare and fix, on the model that comes with tfemu."""
 
 import typer
 
@@ -13,11 +13,12 @@ _CLASSES_SHOWN = 3
 
 
 def demo() -> None:
-    """Run a small digit classifier, report on it for four delegates, and compare it with LiteRT."""
+    """Run a small digit classifier, report on it, compare it with LiteRT, and fix it for the GPU."""
     terminal.say(f"{models.DIGITS_MODEL.name} is an int8 ShuffleNet that reads handwritten digits.")
     _run()
     _report()
     _compare()
+    _fix()
     terminal.say()
     terminal.say(f"Try these on your own model, or on the files in {models.FOLDER}", "dim")
 
@@ -46,16 +47,11 @@ def _run() -> None:
 
 def _report() -> None:
     from tfemu import report
-    from tfemu.cli.views.report import print_fix, print_summary
+    from tfemu.cli.views.report import print_summary
 
     _announce("report", f"--target {_TARGETS}")
     result = report(models.DIGITS_MODEL, _TARGETS)
     print_summary(result)
-    blocked = [target for target in result.targets if target.fixes]
-    if blocked:
-        target = max(blocked, key=lambda target: target.fixes[0].gain)
-        terminal.say(f"  Fix first on {target.name}", "bold")
-        print_fix(target.fixes[0], target, "1.")
 
 
 def _compare() -> None:
@@ -67,4 +63,16 @@ def _compare() -> None:
     terminal.say(f"  {comparison.side} against {comparison.against}, {tally(comparison)}")
     terminal.say(f"  {comparison.summary}", "green" if comparison.passed else "red")
     if not comparison.passed:
+        raise typer.Exit(1)
+
+
+def _fix() -> None:
+    from tfemu import fix
+    from tfemu.cli.views.fix import print_before_and_after, print_changes
+
+    _announce("fix", f"--target gpu --input {models.DIGIT_PICTURE.name} --dry-run")
+    result = fix(models.DIGITS_MODEL, "gpu", inputs=[models.DIGIT_PICTURE])
+    print_changes(result)
+    print_before_and_after(result)
+    if not result.passed:
         raise typer.Exit(1)

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from tfemu.analysis.fixing import windows
 from tfemu.analysis.fixing.emulator import ReferenceEmulator
 from tfemu.analysis.fixing.patch_proof import PatchCheck, PatchProver
 from tfemu.analysis.fixing.pruning import prune
 from tfemu.analysis.fixing.result import Change
-from tfemu.analysis.fixing.scoring import Score, score, standings
+from tfemu.analysis.fixing.scoring import Score, score
 from tfemu.analysis.fixing.search import Remedy, Search
-from tfemu.analysis.fixing.windows import assess_without_limits
 from tfemu.delegate.placement import assess
 from tfemu.delegate.rewrites.catalog import INTERFACE_REWRITES, MODEL_REWRITES
 from tfemu.delegate.rewrites.core.draft import ModelDraft
@@ -89,17 +89,16 @@ class Improver:
         return version
 
     def change_interface(self, version: Version, rewrite: InterfaceRewrite) -> Version:
-        troubles = self._troubles(version.model)
+        troubles = windows.troubles(version.model, self.target)
         if not troubles:
             raise Declined
         change = rewrite.function(version.model, Circumstances(self.emulator, troubles, self.input_shapes))
         if change.rounds and Kind.ROUNDING not in self.allowed:
             raise Declined("its recurrent cell would round differently, which needs --allow rounding too")
         model = change.model
-        left = {message for messages in self._troubles(model).values() for message in messages}
-        reasons = tuple(
-            dict.fromkeys(each for messages in troubles.values() for each in messages if each not in left)
-        )
+        left = {each for said in windows.troubles(model, self.target).values() for each in said}
+        gone = (each for said in troubles.values() for each in said if each not in left)
+        reasons = tuple(dict.fromkeys(message for _, message in gone))
         done = Change(Kind.INTERFACE, (rewrite.name,), (rewrite.summary,), reasons, details=change.details)
         moved = self._moved(version, model, done)
         return replace(
@@ -176,16 +175,6 @@ class Improver:
     def _score(self, model: Model) -> Score:
         inferred = infer_shapes(model)
         return score(inferred, assess(inferred, self.target))
-
-    def _troubles(self, model: Model) -> dict[Site, list[str]]:
-        inferred = infer_shapes(model)
-        placement = assess_without_limits(inferred, self.target)
-        return {
-            (number, index): [finding.message for finding in standing.findings]
-            for number in range(len(model.subgraphs))
-            for index, standing in enumerate(standings(inferred, placement, number))
-            if standing.findings
-        }
 
 
 def _labels(model: Model) -> Iterable[tuple[Site, tuple[str, ...]]]:

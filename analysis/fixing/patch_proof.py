@@ -11,9 +11,10 @@ from tfemu.analysis.fixing import samples
 from tfemu.analysis.fixing.emulator import Running
 from tfemu.delegate.rewrites.core.builder import Patch
 from tfemu.delegate.rewrites.core.families import is_elementwise, is_reproducible
-from tfemu.delegate.rewrites.core.folding import static_value
+from tfemu.delegate.rewrites.core.folding import static_value, work_of
 from tfemu.delegate.rewrites.core.knowledge import Bounds, bounds_of
 from tfemu.delegate.rewrites.core.rewrite import Declined
+from tfemu.delegate.rewrites.core.sizes import broadcast, stored
 from tfemu.delegate.rewrites.core.wires import Op, Wire, as_subgraph, constant_wire, free_wires, in_order
 from tfemu.errors import Error
 from tfemu.parsers.enums import TensorType
@@ -37,14 +38,15 @@ class PatchCheck:
 
 
 class PatchProver:
-    def __init__(self, seed: int = 0) -> None:
-        self._seed = seed
+    def __init__(self, seed: int = 0, most_work: int = 1 << 34) -> None:
+        """A patch with more bytes and MACs than `most_work` is left to the proof of the whole model."""
+        self._seed, self._most_work = seed, most_work
         self._checks: WeakKeyDictionary[Patch, PatchCheck] = WeakKeyDictionary()
 
     def check(self, patch: Patch) -> PatchCheck:
         if patch not in self._checks:
             try:
-                self._checks[patch] = _Sides(patch).check(np.random.default_rng(self._seed))
+                self._checks[patch] = _Sides(patch).check(np.random.default_rng(self._seed), self._most_work)
             except Declined:
                 self._checks[patch] = PatchCheck(holds=False)
         return self._checks[patch]
@@ -82,10 +84,12 @@ class _Sides:
         self.sources = list(dict.fromkeys([*free_wires(self.old), *free_wires(self.new), *forwarded]))
         self.inputs = [wire for wire in self.sources if not wire.is_static]
 
-    def check(self, generator: np.random.Generator) -> PatchCheck:
+    def check(self, generator: np.random.Generator, most_work: int) -> PatchCheck:
         if not self.pairs:
             return PatchCheck(holds=True, runs=1, is_identical=True)
         if any(wire.is_ragged or wire.type == TensorType.RESOURCE for wire in self.sources):
+            return PatchCheck(holds=True)
+        if work_of([*self.old, *self.new]) > most_work:
             return PatchCheck(holds=True)
         try:
             old = self._running(self.old, [old for old, _ in self.pairs])
@@ -157,14 +161,12 @@ class _Sides:
         ]
         if not all(map(is_elementwise, others)):
             return None
-        constants = [wire for op in (*self.old, *others) for wire in op.inputs if wire.is_static]
-        if (
-            prod(lengths) * max((wire.tensor.size for wire in constants), default=1)
-            > _MOST_ENUMERATED_ELEMENTS
-        ):
+        constants = [wire.shape for op in (*self.old, *others) for wire in op.inputs if wire.is_static]
+        positions = stored(broadcast((), *constants))
+        if prod(lengths) * prod(positions) > _MOST_ENUMERATED_ELEMENTS:
             return None
-        rank = max((wire.rank for wire in constants), default=0)
-        return [grid.reshape(-1, *[1] * rank) for grid in grids]
+        columns = (grid.reshape(-1, *[1] * len(positions)) for grid in grids)
+        return [np.broadcast_to(column, (len(column), *positions)) for column in columns]
 
     def _allowance(self, wire: Wire, expected: Array) -> float:
         steps = self.patch.steps

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 from tfemu.delegate.placement import OperatorPlacement, Placement
@@ -69,23 +69,43 @@ class Standing:
         return frozenset(finding.rule for finding in self.findings)
 
 
-def standings(model: Model, placement: Placement, number: int) -> list[Standing]:
-    subgraph, placed = model.subgraphs[number], placement.subgraphs[number]
-    failures: dict[int, list[Finding]] = {}
-    for failure in placed.failures:
-        for index in failure.operators:
-            failures.setdefault(index, []).append(failure.finding)
-    found = []
-    for operator, each in zip(subgraph.operators, placed.operators, strict=True):
-        moved, refused = _moved_bytes(subgraph, operator), bool(each.failed)
-        cautions = sum(map(is_caution, each.warnings))
-        macs = macs_of(model, subgraph, operator) if refused else 0
-        failing = failures.get(each.index, [])
-        cost = Cost(
-            bool(failing), len(each.warnings) - cautions, macs, refused, cautions, moved * refused, moved
-        )
-        found.append(Standing(tuple(dict.fromkeys([*each.failed, *failing, *each.warnings])), cost))
-    return found
+def standings(model: Model, placement: Placement) -> list[list[Standing]]:
+    """Return each operator's, by subgraph. A composite answers for the failures and hazards of its body."""
+
+    @cache
+    def of_subgraph(number: int) -> list[Standing]:
+        subgraph, placed = model.subgraphs[number], placement.subgraphs[number]
+        failures: dict[int, list[Finding]] = {}
+        for failure in placed.failures:
+            for index in failure.operators:
+                failures.setdefault(index, []).append(failure.finding)
+        found = []
+        for operator, each in zip(subgraph.operators, placed.operators, strict=True):
+            own = _standing(model, subgraph, operator, each, failures.get(each.index, []))
+            bodies = called_subgraphs(operator) if operator.code == "STABLEHLO_COMPOSITE" else ()
+            found.append(reduce(_with_inner, (inner for body in bodies for inner in of_subgraph(body)), own))
+        return found
+
+    return [of_subgraph(number) for number in range(len(model.subgraphs))]
+
+
+def _standing(
+    model: Model, subgraph: Subgraph, operator: Operator, placed: OperatorPlacement, failures: list[Finding]
+) -> Standing:
+    moved, refused = _moved_bytes(subgraph, operator), bool(placed.failed)
+    cautions = sum(map(is_caution, placed.warnings))
+    macs = macs_of(model, subgraph, operator) if refused else 0
+    cost = Cost(
+        bool(failures), len(placed.warnings) - cautions, macs, refused, cautions, moved * refused, moved
+    )
+    return Standing(tuple(dict.fromkeys([*placed.failed, *failures, *placed.warnings])), cost)
+
+
+def _with_inner(composite: Standing, inner: Standing) -> Standing:
+    grave = Cost(inner.cost.failures, inner.cost.hazards, cautions=inner.cost.cautions)
+    if not any(grave):
+        return composite
+    return Standing(tuple(dict.fromkeys([*composite.findings, *inner.findings])), composite.cost.plus(grave))
 
 
 def score(model: Model, placement: Placement) -> Score:

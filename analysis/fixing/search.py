@@ -6,7 +6,7 @@ one operator is bounded, so the search is linear in the size of the model.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -20,6 +20,7 @@ from tfemu.delegate.rewrites.core.draft import Draft, Edit, ModelDraft
 from tfemu.delegate.rewrites.core.rewrite import Declined, Rewrite
 from tfemu.delegate.rewrites.core.wires import Op
 from tfemu.delegate.targets import Finding, Target
+from tfemu.parsers.calls import called_subgraphs
 
 _MOST_ROUNDS = 8
 _DEPTH = 4
@@ -30,6 +31,8 @@ _TRIALS_FOR_EACH_NEW_TROUBLE = 20
 """More for an inlined body, which brings troubles of its own."""
 _MARGINS = (1, 4, 16)
 _FAILURES_OF_A_KIND = 2
+_FUTILE_TRIALS = 3
+"""A rewrite that has led nowhere so often in the same trouble, and never helped, is not tried on it again."""
 _NOTHING = Cost()
 
 
@@ -52,6 +55,13 @@ class Remedy:
     findings: tuple[Finding, ...]
     """Empty if the target took the operator, and the patches only save work."""
     patches: tuple[Patch, ...]
+    edits: tuple[Edit, ...]
+
+    def removed(self, subgraph: int, index: int) -> bool:
+        """Whether it took away this operator of the file."""
+        return subgraph == self.draft.number and any(
+            op.key == (index,) for edit in self.edits for op in edit.removed
+        )
 
 
 class Search:
@@ -61,15 +71,16 @@ class Search:
         self.remedies: list[Remedy] = []
         self.edits: list[tuple[Draft, Edit]] = []
         self._failures = Counter[Hashable]()
+        self._futile, self._helpful = Counter[Hashable](), set[Hashable]()
         self._spared: set[Op] = set()
         self._trials_left, self._margin = 0, _MARGINS[0]
 
-    def run(self) -> None:
+    def run(self, admits: Callable[[Draft, Op], bool] = lambda draft, op: True) -> None:
         """Apply every remedy that eases a trouble. Whether it pays in the whole model is judged later."""
         for _ in range(_MOST_ROUNDS):
             count = len(self.remedies)
             for draft, op in self.survey():
-                if op in draft.ops:
+                if op in draft.ops and admits(draft, op):
                     self._visit(draft, op)
             if len(self.remedies) == count:
                 return
@@ -78,13 +89,12 @@ class Search:
         """Judge the whole model, and return the operators to visit."""
         export = self.model.export()
         placement = windows.assess_without_limits(export.model, self.target)
-        for number, ops in enumerate(export.ops):
-            self.standings.update(zip(ops, standings(export.model, placement, number), strict=True))
-        running = running_subgraphs(export.model)
-        visits = [(export.drafts[number], op) for number in running for op in export.ops[number]]
-        bodies = sorted(set(range(len(export.ops))).difference(running))
-        return visits + [
-            (export.drafts[n], op) for n in bodies for op in export.ops[n] if self.standings[op].cost.failures
+        for ops, found in zip(export.ops, standings(export.model, placement), strict=True):
+            self.standings.update(zip(ops, found, strict=True))
+        return [
+            (export.drafts[number], op)
+            for number in running_subgraphs(export.model)
+            for op in export.ops[number]
         ]
 
     def find(self, draft: Draft, op: Op, *, may_round: bool) -> list[Trial]:
@@ -113,11 +123,12 @@ class Search:
             self._failures[kind] += not trials
         else:
             trials = []
-        for trial in trials:
-            self.edits.append((draft, trial.patch.apply()))
+        edits = tuple(trial.patch.apply() for trial in trials)
+        for trial, edit in zip(trials, edits, strict=True):
+            self.edits.append((draft, edit))
             self.standings.update(trial.standings)
         if trials:
-            self.remedies.append(Remedy(draft, op, findings, tuple(trial.patch for trial in trials)))
+            self.remedies.append(Remedy(draft, op, findings, tuple(trial.patch for trial in trials), edits))
 
     def _save_work(self, draft: Draft, op: Op) -> list[Trial]:
         if op in self._spared:
@@ -177,7 +188,8 @@ class Search:
         # A target that takes an operator and then goes wrong may do so because of a neighbour.
         reaches_out = depth == _DEPTH and (standing.cost.hazards or not standing.cost.refused)
         for anchors in ([op], list(dict.fromkeys(windows.neighbours(draft, op))) if reaches_out else []):
-            patches = (patch for each in anchors for patch in self._patches(draft, each, rewrites, may_round))
+            hopeful = [each for each in rewrites if anchors != [op] or self._is_hopeful(op, each)]
+            patches = (patch for each in anchors for patch in self._patches(draft, each, hopeful, may_round))
             trials = sorted(
                 (self._try(patch) for patch in patches if self._trials_left > 0), key=lambda each: each.change
             )
@@ -194,13 +206,35 @@ class Search:
         return best
 
     def _is_promising(self, trial: Trial, op: Op, standing: Standing) -> bool:
-        """A patch leads nowhere if it gains nothing, and leaves such an operator breaking the same rules."""
-        if trial.change.trouble < _NOTHING.trouble or trial.patch.rewrite.repeats:
-            return True
-        left = [*trial.troubled, *([op] if op in trial.standings else [])]
-        return not any(
-            each.name == op.name and trial.standings[each].rules >= standing.rules for each in left
+        """A patch leads nowhere if it gains nothing, and leaves such an operator in the same trouble."""
+        patch = trial.patch
+        left = [
+            trial.standings[each]
+            for each in (*trial.troubled, op)
+            if each.name == op.name and each in trial.standings
+        ]
+        if patch.rewrite.repeats:  # A size that is over a limit may need halving more than once.
+            is_stuck = any(set(each.findings) >= set(standing.findings) for each in left)
+        else:
+            is_stuck = any(each.rules >= standing.rules for each in left)
+        is_promising = (
+            not is_stuck or trial.change.trouble < _NOTHING.trouble or bool(called_subgraphs(op.operator))
         )
+        if patch.anchor is op and is_promising:
+            self._helpful.add(self._case(op, patch.rewrite))
+        elif patch.anchor is op:
+            self._futile[self._case(op, patch.rewrite)] += 1
+        return is_promising
+
+    def _is_hopeful(self, op: Op, rewrite: Rewrite) -> bool:
+        if rewrite.operators and op.name not in rewrite.operators:
+            return False
+        case = self._case(op, rewrite)
+        return case in self._helpful or self._futile[case] < _FUTILE_TRIALS
+
+    def _case(self, op: Op, rewrite: Rewrite) -> Hashable:
+        operands = tuple((wire.type, wire.rank, wire.is_static) for wire in op.wires)
+        return rewrite, op.name, self.standings[op].findings, operands
 
     def _follow_up(
         self,

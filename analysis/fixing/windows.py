@@ -14,6 +14,7 @@ from tfemu.delegate.rewrites.core.wires import Op, as_subgraph, free_wires, in_o
 from tfemu.delegate.targets import Target
 from tfemu.parsers.extract import with_callees
 from tfemu.parsers.model import Model
+from tfemu.runtime.inference import infer_shapes
 
 # A mask may have a reader in every layer, and a chain of shape arithmetic could be of any length.
 _MOST_READERS = 8
@@ -24,6 +25,19 @@ _MOST_AXES = 8
 def assess_without_limits(model: Model, target: Target) -> Placement:
     """A limit on partitions would leave operators on the CPU, and so hide the warnings about them."""
     return assess(model, target, max_delegated_partitions=0, min_nodes_per_partition=0)
+
+
+def troubles(model: Model, target: Target) -> dict[tuple[int, int], list[tuple[str, str]]]:
+    """For each troubled operator of a whole model, pair its name with each of the target's messages."""
+    inferred = infer_shapes(model)
+    return {
+        (number, index): [
+            (model.subgraphs[number].operators[index].name, each.message) for each in standing.findings
+        ]
+        for number, found in enumerate(standings(inferred, assess_without_limits(inferred, target)))
+        for index, standing in enumerate(found)
+        if standing.findings
+    }
 
 
 def neighbours(draft: Draft, op: Op) -> Iterator[Op]:
@@ -48,12 +62,18 @@ def around(draft: Draft, ops: Iterable[Op], distance: int) -> dict[Op, None]:
 def judge(draft: Draft, ops: dict[Op, None], margin: int, target: Target) -> dict[Op, Standing]:
     if not ops:
         return {}
-    window = in_order(around(draft, ops, margin) | _shape_arithmetic(draft, ops))
+    window = in_order(around(draft, ops, margin) | _shape_arithmetic(draft, ops) | _sharing_constants(ops))
     outputs = [wire for op in window for wire in op.outputs if wire.is_output]
     subgraph, _ = as_subgraph(window, free_wires(window), outputs)
     model = Model(with_callees(subgraph, draft.model))
-    found = standings(model, assess_without_limits(model, target), 0)
+    found = standings(model, assess_without_limits(model, target))[0]
     return {op: standing for op, standing in zip(window, found, strict=True) if op in ops}
+
+
+def _sharing_constants(ops: Iterable[Op]) -> dict[Op, None]:
+    """Return another reader of each constant that has one, since a rule may ask whether it is shared."""
+    constants = (wire for op in ops for wire in op.inputs if wire.is_constant)
+    return dict.fromkeys(op for wire in constants for op in islice(wire.readers, 2))
 
 
 def _shape_arithmetic(draft: Draft, ops: Iterable[Op]) -> dict[Op, None]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfemu.analysis.confirmation import confirming
 from tfemu.analysis.report import costs
-from tfemu.analysis.report.fixes import rank_fixes
+from tfemu.analysis.report.fixes import rank_fixes, with_advice
 from tfemu.analysis.report.layers import as_placed, wire
 from tfemu.analysis.report.memory import memory_use
 from tfemu.analysis.report.own import own_failures, own_target
@@ -161,7 +161,7 @@ def _target_report(
         peak_activation_bytes=max(costs.peak_activation_bytes(*pair) for pair in pairs),
         failures=[*placement.failures, *failures],
         confirmation=confirmation,
-        fixes=rank_fixes(placement, macs),
+        fixes=with_advice(rank_fixes(placement, macs), model, placement.target),
         memory=memory_use(model, placement, surveys),
     )
 

@@ -1,13 +1,20 @@
 """What to fix first: each kind of blocker is lifted in turn, and the model is partitioned again."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from itertools import islice
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from tfemu.analysis.report.result import Fix, Gain
 from tfemu.delegate.partitioning import Partition
 from tfemu.delegate.placement import OperatorPlacement, Placement
+from tfemu.delegate.targets import Target
+from tfemu.parsers.model import Model
+
+if TYPE_CHECKING:
+    from tfemu.analysis.fixing.advice import Advice, Sites
 
 # A trial costs a pass over the graph, so bounds on their number keep the report linear.
 _MOST_BLOCKERS = 24
@@ -33,6 +40,18 @@ def rank_fixes(placement: Placement, macs: Macs) -> list[Fix]:
                 alone = {position: fix for position, fix in alone.items() if position not in positions}
     fixes = [*combined, *alone.values()]
     return sorted(fixes, key=lambda fix: (any(fix.gain), fix.gain), reverse=True)
+
+
+def with_advice(fixes: Sequence[Fix], model: Model, target: Target) -> list[Fix]:
+    """Let each fix say whether `tfemu fix` removes its blocker."""
+
+    @cache
+    def advisor() -> "Mapping[Sites, Advice]":
+        from tfemu.analysis.fixing.advice import advise  # Most uses of a report never need the rewrites.
+
+        return advise(model, target, [fix.sites for fix in fixes])
+
+    return [replace(fix, advisor=advisor, has_own_hints=target.family is None) for fix in fixes]
 
 
 def _blockers(placement: Placement, macs: Macs) -> list[Blocker]:

@@ -1,9 +1,9 @@
 """The one result that every form of a report shows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfemu.analysis.confirmation.confirming import Confirmation
 from tfemu.analysis.text import tensor_type
@@ -13,6 +13,9 @@ from tfemu.delegate.targets import Finding, Target
 from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.memory import MemoryUse
 from tfemu.parsers.model import Shape
+
+if TYPE_CHECKING:
+    from tfemu.analysis.fixing.advice import Advice, Sites
 
 SCHEMA = 1
 
@@ -129,6 +132,14 @@ class Fix:
     findings: tuple[Finding, ...]
     """Those of the first operator of each kind."""
     gain: Gain
+    advisor: "Callable[[], Mapping[Sites, Advice]]" = dict
+    """Finds what `tfemu fix` would do. That takes a search, so it waits until it is asked for."""
+    has_own_hints: bool = False
+    """The target is a user's, whose hints are shown whatever the rewrites can do."""
+
+    @property
+    def advice(self) -> "Advice | None":
+        return self.advisor().get(self.sites)
 
     @property
     def reasons(self) -> list[str]:
@@ -136,7 +147,10 @@ class Fix:
 
     @property
     def hints(self) -> list[str]:
-        return list(dict.fromkeys(finding.hint for finding in self.findings if finding.hint))
+        own = list(dict.fromkeys(finding.hint for finding in self.findings if finding.hint))
+        if self.advice is None:
+            return own
+        return [*(own if self.has_own_hints else []), *self.advice.hints]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -144,6 +158,7 @@ class Fix:
             "operators": [{"subgraph": subgraph, "index": index} for subgraph, index in self.sites],
             "reasons": self.reasons,
             "hints": self.hints,
+            "removed_by_fix": self.advice and self.advice.to_dict(),
             **self.gain._asdict(),
         }
 

@@ -35,7 +35,7 @@ def print_summary(report: Report) -> None:
     terminal.table(map(wording.summary_row, report.targets), wording.SUMMARY_COLUMNS, right=range(2, 7))
 
 
-def print_fix(fix: Fix, target: TargetReport, lead: str) -> None:
+def _print_fix(fix: Fix, target: TargetReport, lead: str) -> None:
     terminal.say(f"  {lead} {wording.fix_title(fix, target)}")
     for reason in fix.reasons:
         terminal.say(f"     {reason}", "yellow")
@@ -87,7 +87,7 @@ def _print_target(target: TargetReport) -> None:
     if target.fixes:
         terminal.say("  Fix first", "bold")
     for rank, fix in enumerate(target.fixes[:_FIXES_SHOWN], 1):
-        print_fix(fix, target, f"{rank}.")
+        _print_fix(fix, target, f"{rank}.")
     if len(target.fixes) > _FIXES_SHOWN:
         terminal.say(f"  {_more(len(target.fixes) - _FIXES_SHOWN)}", "dim")
 

@@ -1,11 +1,8 @@
 """The rules that many targets share, as functions of their limits."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from tfemu.delegate.targets.hints import lower_rank_hint
 from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
     DATA,
@@ -43,8 +40,7 @@ def types(names: str, operand: Operand = DATA, hint: str = "") -> Rule:
 
 def rank(allowed: Allowed, operand: Operand = DATA) -> Rule:
     hint = f"Merge or add axes with a reshape, so that the rank is {allowed.text}."
-    plain = tensor_rule(operand, "rank", lambda tensor: len(tensor.shape), allowed, hint)
-    return replace(plain, advice=partial(lower_rank_hint, fits=allowed.test))
+    return tensor_rule(operand, "rank", lambda tensor: len(tensor.shape), allowed, hint)
 
 
 def not_empty(operand: Operand = DATA) -> Rule:

@@ -42,8 +42,6 @@ class Rule:
     hint: str
     effect: str = ""
     """What goes wrong otherwise, where that is something other than a refusal."""
-    advice: Callable[[ModelNode], str | None] | None = None
-    """Gives a hint for one operator in particular, where it has a better one than `hint`."""
 
     @property
     def text(self) -> str:
@@ -60,8 +58,7 @@ class Rule:
             message = f"{self.subject} must not be {actual}"
         if self.effect:
             message = f"{self.effect}: {message}"
-        hint = (self.advice and self.advice(node)) or self.hint
-        return Finding(self.name, message, actual, self.allowed.text, hint)
+        return Finding(self.name, message, actual, self.allowed.text, self.hint)
 
     def when(self, condition: str, applies: Callable[[ModelNode], object]) -> "Rule":
         """Return this rule for those operators only that meet a condition."""

@@ -43,3 +43,9 @@ def test_a_damaged_zip_is_named():
     content = with_zip(CONTENT, {"a": b"parrot"}, zipfile.ZIP_STORED).replace(b"parrot", b"carrot")
     with pytest.raises(ModelError, match="zip appended to the model is damaged"):
         appended_files(read_model(content))
+
+
+def test_writing_a_model_keeps_its_files():
+    files = {"labels.txt": b"cat\ndog\n"}
+    model = read_model(with_zip(CONTENT, files, zipfile.ZIP_DEFLATED))
+    assert appended_files(read_model(write_model(model))) == files

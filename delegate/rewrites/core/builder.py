@@ -66,6 +66,7 @@ def make_patch(rewrite: Rewrite, draft: Draft, op: Op) -> Patch:
     """Offer an operator to a rewrite, or raise Declined. The draft does not change."""
     require(not rewrite.operators or op.name in rewrite.operators)
     require(rewrite.any_shape or not any(w.is_ragged for w in op.wires), "its shapes depend on the data")
+    require(rewrite.any_shape or not op.is_opaque, "tfemu cannot compute it")
     require(rewrite.any_shape or all(wire.tensor.size or wire.is_constant for wire in op.wires))
     builder = PatchBuilder(draft)
     result = rewrite.function(builder, op)
@@ -92,7 +93,7 @@ class PatchBuilder:
     def through(self, wire: Wire, names: str) -> Op | None:
         """Return the wire's writer if it has one of these names. Call this before using its inputs."""
         op = wire.writer
-        if op is None or op.name not in names.split() or any(each.is_ragged for each in op.wires):
+        if op is None or op.name not in names.split() or not op.is_understood:
             return None
         if op not in self._body:
             self._consulted[op] = None
@@ -150,6 +151,11 @@ class PatchBuilder:
             new.operator, version=min(lowest, op.operator.version) if same_types else lowest
         )
         return self.add(new).out
+
+    def twin(self, op: Op) -> list[Wire]:
+        """Add an operator as it is given, but writing new wires, and return those."""
+        outputs = tuple(wire_like(wire, wire.shape) for wire in op.outputs)
+        return list(self.add(replace(op, outputs=outputs, is_unread=False)).outputs)
 
     def add(self, op: Op) -> Op:
         for wire in op.outputs:
@@ -258,7 +264,7 @@ class PatchBuilder:
             ):
                 continue
             out = reader.out
-            if out.is_coded_like(old) and not out.is_ragged and count_open(out.shape) <= 1:
+            if out.is_coded_like(old) and reader.is_understood and count_open(out.shape) <= 1:
                 merged = self.reshape(new, out.shape)
                 if merged is not new or not out.is_output:
                     self.replace(reader, merged)

@@ -30,10 +30,11 @@ _ELEMENTWISE = frozenset(ELEMENTWISE.split())
 
 
 def is_elementwise(op: Op) -> bool:
-    # SELECT spreads a condition of one axis along the first axis, not the last.
-    if op.name == "SELECT" and op.inputs[0].shape != op.out.shape:
+    if op.name not in _ELEMENTWISE or not op.is_understood or not all(wire.is_plain for wire in op.wires):
         return False
-    return op.name in _ELEMENTWISE and all(wire.is_plain for wire in op.wires)
+    # SELECT spreads a condition of one axis along the first axis, and either kind may make a scalar.
+    is_even = op.name != "SELECT" or op.inputs[0].shape == op.out.shape
+    return is_even and op.out.rank == max(x.rank for x in op.inputs)
 
 
 def is_reproducible(op: Op) -> bool:

@@ -12,13 +12,15 @@ from tfemu.delegate.rewrites.core.wires import Op, Wire, as_subgraph, free_wires
 from tfemu.errors import Error
 from tfemu.parsers.constants import constant_array
 from tfemu.parsers.model import Array, Model
+from tfemu.parsers.operators import count_macs
 
 # Enough for two-bit weights to become floats. Beyond it, a small file could ask for any amount of memory.
 _MOST_GROWTH = 16
 _FREE_BYTES = 4 << 20
+_MOST_WORK = 1 << 32
 
 
-def upstream(wire: Wire) -> list[Op]:
+def _upstream(wire: Wire) -> list[Op]:
     """Return the operators that compute a static tensor, as far as its values are not yet known."""
     ops: dict[Op, None] = {}
     pending = [wire]
@@ -34,7 +36,7 @@ def static_value(wire: Wire, emulator: Emulator) -> Array:
     require(wire.is_static and not wire.is_ragged, "one of its parameters is computed when the model runs")
     if wire.is_constant and not wire.tensor.sparsity:
         return constant_array(wire.tensor)
-    for op in upstream(wire):
+    for op in _upstream(wire):
         for output, value in zip(op.outputs, _fold(op, emulator), strict=True):
             output.value = value
     if wire.is_constant:
@@ -60,6 +62,14 @@ def compute(
         raise Declined(f"its values cannot be computed ahead: {error}") from error
 
 
+def work_of(ops: Sequence[Op]) -> int:
+    """Return the operators' MACs and the bytes that they touch, together."""
+    subgraph, _ = as_subgraph(ops, [], [])
+    return sum(count_macs(subgraph, each) for each in subgraph.operators) + sum(
+        wire.nbytes for op in ops for wire in op.wires
+    )
+
+
 def _fold(op: Op, emulator: Emulator) -> list[Array]:
     x = op.inputs[0] if op.inputs else None
     if x and op.name in OF_THE_SHAPE:
@@ -69,6 +79,7 @@ def _fold(op: Op, emulator: Emulator) -> list[Array]:
     _require_modest(sum(wire.nbytes for wire in op.outputs), sum(wire.nbytes for wire in op.inputs))
     if x and op.name == "DENSIFY":
         return [static_value(x, emulator)]
+    require(work_of([op]) <= _MOST_WORK, "computing it ahead would take too long")
     return compute([op], {}, op.outputs, emulator)
 
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tfemu.delegate.rewrites.core.families import is_reproducible
 from tfemu.delegate.rewrites.core.wires import Op, Wire
 from tfemu.parsers.calls import called_subgraphs
 from tfemu.parsers.constants import constant_array
@@ -35,10 +36,17 @@ def annotate(op: Op) -> None:
     if op.name in OF_THE_SHAPE:
         is_static = not any(wire.is_open or wire.is_ragged for wire in op.inputs)
     else:
-        opaque = op.has_effect or op.operator.code == "CUSTOM" or called_subgraphs(op.operator)
+        opaque = (
+            op.is_opaque or op.has_effect or op.operator.code == "CUSTOM" or called_subgraphs(op.operator)
+        )
         is_static = not opaque and all(wire.is_static for wire in op.inputs)
     for wire in op.outputs:
         wire.is_static = is_static
+        wire.is_reproducible = (
+            is_static
+            and is_reproducible(op)
+            and (op.name in OF_THE_SHAPE or all(x.is_reproducible for x in op.inputs))
+        )
         if wire.dtype.kind == "i" and wire.dtype.itemsize >= 4 and (found := _propagate(op, wire)):
             limits = np.iinfo(wire.dtype)
             wire.bounds = found if limits.min <= found[0] and found[1] <= limits.max else None
@@ -63,7 +71,7 @@ def data_inputs(op: Op) -> list[Wire]:
 
 
 def _propagate(op: Op, out: Wire) -> Bounds | None:
-    if not op.inputs or op.option("fused_activation_function"):
+    if not op.inputs or op.is_opaque or op.option("fused_activation_function"):
         return None
     x = op.inputs[0]
     if op.name in ("ARG_MAX", "ARG_MIN") or (op.name == "TOPK_V2" and out is op.outputs[-1]):

@@ -68,7 +68,8 @@ def load(model: Model, number: int, emulator: Emulator, arguments: Sequence[Wire
         outputs, intermediates = (
             tuple(wires[i] for i in each) for each in (operator.outputs, operator.intermediates)
         )
-        ops.append(Op(operator, _pick(wires, operator.inputs), outputs, intermediates, (position,)))
+        operands, is_opaque = _pick(wires, operator.inputs), position in found.opaque
+        ops.append(Op(operator, operands, outputs, intermediates, (position,), is_opaque=is_opaque))
         for wire in outputs:
             wire.writer = ops[-1]
         annotate(ops[-1])

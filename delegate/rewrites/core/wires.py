@@ -32,6 +32,8 @@ class Wire:
     """Only a run can tell its shape."""
     is_static: bool = False
     """Its values follow from constants and fixed shapes alone."""
+    is_reproducible: bool = True
+    """Every implementation would give it the same bits, if it is static."""
     value: Array | None = None
     """Those values, once they have been asked for."""
     bounds: tuple[int, int] | None = None
@@ -109,6 +111,8 @@ class Op:
     """Orders the operators. It begins with the index of the file's operator that this one stands for."""
     is_unread: bool = False
     """The file has it although nothing reads it, so it stays until a rewrite removes it."""
+    is_opaque: bool = False
+    """tfemu has not inferred its shapes, so nothing has checked its operands."""
 
     @property
     def name(self) -> str:
@@ -131,6 +135,10 @@ class Op:
         if self.operator.code in _IMPURE or not self.outputs:
             return True
         return any(wire.tensor.is_variable or wire.type == TensorType.RESOURCE for wire in self.wires)
+
+    @property
+    def is_understood(self) -> bool:
+        return not self.is_opaque and not any(wire.is_ragged for wire in self.wires)
 
     def operand(self, position: int) -> Wire | None:
         return self.operands[position] if position < len(self.operands) else None

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 from tfemu.delegate.rewrites.core.builder import PatchBuilder
-from tfemu.delegate.rewrites.core.families import is_reproducible
-from tfemu.delegate.rewrites.core.folding import upstream
 from tfemu.delegate.rewrites.core.loading import load
 from tfemu.delegate.rewrites.core.rewrite import require, rewrite
 from tfemu.delegate.rewrites.core.wires import Op, Wire, constant_wire
@@ -68,6 +66,6 @@ def _counter_as_constant(b: PatchBuilder, wire: Wire) -> Wire:
     """Loop counters, and the bounds of slices that follow from them, must be constants to be of use."""
     is_counter = wire.dtype.kind in "ib" and wire.size <= _MOST_COUNTER_ELEMENTS
     is_foldable = is_counter and wire.is_static and not (wire.is_constant or wire.is_ragged)
-    if is_foldable and all(map(is_reproducible, upstream(wire))):
+    if is_foldable and wire.is_reproducible:
         return constant_wire(b.value(wire), wire.type, wire.quantization)
     return wire

@@ -3,8 +3,6 @@
 from dataclasses import replace
 
 from tfemu.delegate.rewrites.core.builder import PatchBuilder
-from tfemu.delegate.rewrites.core.families import is_reproducible
-from tfemu.delegate.rewrites.core.folding import upstream
 from tfemu.delegate.rewrites.core.rewrite import Declined, require, rewrite
 from tfemu.delegate.rewrites.core.sizes import stored
 from tfemu.delegate.rewrites.core.wires import Op, Wire, constant_wire
@@ -19,7 +17,7 @@ def fold_constants(b: PatchBuilder, op: Op) -> None:
     require(op.outputs and all(wire.is_static for wire in op.outputs))
     is_copy = op.name == "RESHAPE" and op.inputs[0].is_constant
     require(not (is_copy and op.out.is_output), "it gives an output, which some operator must write")
-    if not all(is_reproducible(each) for each in upstream(op.out)):
+    if not op.out.is_reproducible:
         b.rounds()
     pending = [op]
     while pending:
@@ -43,7 +41,7 @@ def fold_operands(b: PatchBuilder, op: Op) -> None:
     computed = [wire for wire in op.inputs if wire.is_static and not wire.is_constant and not wire.is_output]
     require(computed and not all(wire.is_static for wire in op.inputs))
     for writer in dict.fromkeys(wire.writer for wire in computed if wire.writer):
-        if not all(is_reproducible(each) for each in upstream(writer.out)):
+        if not writer.out.is_reproducible:
             b.rounds()
         b.replace(writer, *(_as_constant(b, wire) for wire in writer.outputs))
 
@@ -53,7 +51,7 @@ def _folds_freely(op: Op) -> bool:
         return False
     grows = sum(wire.nbytes for wire in op.outputs) > max(sum(wire.nbytes for wire in op.inputs), 1024)
     # A sparse float16 weight is read straight through its DEQUANTIZE once it is dense.
-    return not grows and op.name != "DEQUANTIZE" and all(map(is_reproducible, upstream(op.out)))
+    return not grows and op.name != "DEQUANTIZE" and op.out.is_reproducible
 
 
 def _as_constant(b: PatchBuilder, wire: Wire) -> Wire:

@@ -1,6 +1,6 @@
 """Convolutions and pools with plainer padding, strides, groups and dilations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,12 +10,15 @@ from tfemu.delegate.rewrites.core.rewrite import found, require, rewrite
 from tfemu.delegate.rewrites.core.sizes import count_open, with_size
 from tfemu.delegate.rewrites.core.wires import Op, Wire, constant_wire, wire_like
 from tfemu.delegate.rewrites.library.joins import MOST_PARTS
+from tfemu.delegate.rewrites.library.operands import zero_bias
 from tfemu.parsers.enums import Padding
 from tfemu.parsers.model import Quantization
+from tfemu.parsers.options import Conv2DOptions
 
 CONVOLUTIONS = "CONV_2D DEPTHWISE_CONV_2D"
 SIDES = {1: "h", 2: "w"}
 """The spatial axes, and the letters by which options name them."""
+_ONE_SCALE = "it quantises all its input with one scale as it runs"
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,17 @@ def pad_first(b: PatchBuilder, op: Op) -> Wire:
     return b.again(op, [padded_input(b, op), *op.operands[1:]], op.out.shape, padding=Padding.VALID)
 
 
+@rewrite(CONVOLUTIONS)
+def subsample_first(b: PatchBuilder, op: Op) -> Wire:
+    """Take the pixels that its kernel of one pixel meets with a slice, and use a stride of 1."""
+    x, slides = op.inputs[0], [slide_of(op, axis) for axis in SIDES]
+    require(all(slide.size == 1 for slide in slides) and max(slide.stride for slide in slides) > 1)
+    require(x.is_float == op.inputs[1].is_float, _ONE_SCALE)
+    spans = (range(0, x.shape[axis], slide.stride) for axis, slide in zip(SIDES, slides, strict=True))
+    pixels = emitting.crop(b, x, [None, *spans, None])
+    return b.again(op, [pixels, *op.operands[1:]], op.out.shape, stride_h=1, stride_w=1)
+
+
 @rewrite(f"{CONVOLUTIONS} MAX_POOL_2D AVERAGE_POOL_2D")
 def shorter_stride(b: PatchBuilder, op: Op) -> Wire:
     """Use a shorter stride, and drop the extra results with a slice."""
@@ -111,7 +125,7 @@ def split_groups(b: PatchBuilder, op: Op) -> Wire:
     groups = x.shape[3] // weights.shape[3]
     require(groups > 1 and not count_open([groups]))
     require(groups <= MOST_PARTS, f"it has {groups} groups")
-    require(x.is_float == weights.is_float, "it quantises all its input with one scale as it runs")
+    require(x.is_float == weights.is_float, _ONE_SCALE)
     depth, units = weights.shape[3], weights.shape[0] // groups
     parts = []
     for group in range(groups):
@@ -119,6 +133,62 @@ def split_groups(b: PatchBuilder, op: Op) -> Wire:
         inputs = [emitting.take(b, x, 3, group * depth, depth), *stored]
         parts.append(b.again(op, inputs, with_size(op.out.shape, 3, units)))
     return emitting.concatenate(b, parts, 3)
+
+
+@rewrite("DEPTHWISE_CONV_2D")
+def depthwise_as_convolution(b: PatchBuilder, op: Op) -> Wire:
+    """Use a CONV_2D whose weights are zero outside each channel's own outputs."""
+    x, weights = op.inputs[:2]
+    depth, units = x.shape[3], weights.shape[3]
+    require(weights.is_constant and units > depth and depth <= MOST_PARTS and not count_open([depth]))
+    require(x.is_float == weights.is_float, _ONE_SCALE)
+    if x.is_float:
+        b.rounds()  # A zero weight turns an infinite input into NaN.
+    kernel = np.full(
+        (units, *weights.shape[1:3], depth), weights.scaling[1] if weights.scaling else 0, weights.dtype
+    )
+    kernel[np.arange(units), :, :, np.arange(units) // (units // depth)] = np.moveaxis(
+        b.value(weights)[0], 2, 0
+    )
+    parameters = weights.quantization and replace(weights.quantization, axis=0)
+    inputs = [x, constant_wire(kernel, weights.type, parameters), op.operand(2) or zero_bias(op)]
+    options = Conv2DOptions(*(op.option(name) for name in Conv2DOptions._fields))
+    return b.emit("CONV_2D", inputs, wire_like(op.out, op.out.shape), options)
+
+
+@rewrite("TRANSPOSE_CONV")
+def crop_afterwards(b: PatchBuilder, op: Op) -> Wire:
+    """Use VALID padding, and slice the result."""
+    _, weights, x = op.inputs[:3]
+    require(op.option("padding") == Padding.SAME)
+    require(not (x.is_open or op.out.is_open), OPEN_SIZE)
+    sides, spans = [], []
+    for axis, side in SIDES.items():
+        size, stride, wanted = weights.shape[axis], op.option(f"stride_{side}"), op.out.shape[axis]
+        require(x.shape[axis] == -(-wanted // stride))
+        reach = (x.shape[axis] - 1) * stride + size
+        start = max(reach - wanted, 0) // 2
+        sides.append(max(reach, x.shape[axis] * stride))
+        spans.append(range(start, start + wanted))
+    shape = (x.shape[0], *sides, op.out.shape[3])
+    full = b.again(op, [b.ints(shape), *op.operands[1:]], shape, padding=Padding.VALID)
+    return emitting.crop(b, full, [None, *spans, None])
+
+
+@rewrite("TRANSPOSE_CONV")
+def extend_kernel_to_stride(b: PatchBuilder, op: Op) -> Wire:
+    """Append zeros to its kernel, until that is as large as its stride."""
+    weights, x = op.inputs[1:3]
+    missing = [max(op.option(f"stride_{side}") - weights.shape[axis], 0) for axis, side in SIDES.items()]
+    require(any(missing) and weights.is_constant and op.option("padding") == Padding.SAME)
+    require(
+        all(op.out.shape[axis] == x.shape[axis] * op.option(f"stride_{side}") for axis, side in SIDES.items())
+    )
+    if x.is_float:
+        b.rounds()  # A zero weight turns an infinite input into NaN.
+    widths = [(0, 0), *((0, count) for count in missing), (0, 0)]
+    kernel = np.pad(b.value(weights), widths, constant_values=weights.scaling[1] if weights.scaling else 0)
+    return b.again(op, [op.inputs[0], b.constant(kernel, weights), *op.operands[2:]], op.out.shape)
 
 
 def channels_of(b: PatchBuilder, wire: Wire, start: int, count: int) -> Wire:

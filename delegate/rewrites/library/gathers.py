@@ -1,16 +1,19 @@
 """Look-ups in their plainest form: one list of int32 indices along one axis."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from tfemu.delegate.rewrites.core import emitting
 from tfemu.delegate.rewrites.core.builder import OPEN_SIZE, PatchBuilder
-from tfemu.delegate.rewrites.core.rewrite import require, rewrite
+from tfemu.delegate.rewrites.core.folding import compute
+from tfemu.delegate.rewrites.core.rewrite import found, require, rewrite
 from tfemu.delegate.rewrites.core.sizes import count_open
 from tfemu.delegate.rewrites.core.wires import Op, Wire, wire_like
 from tfemu.delegate.rewrites.library.joins import MOST_PARTS
 from tfemu.parsers.enums import TensorType
+from tfemu.parsers.model import Quantization
 
 
 def _operands(b: PatchBuilder, op: Op) -> tuple[Wire, Wire, int]:
@@ -63,7 +66,8 @@ def gather_without_batches(b: PatchBuilder, op: Op) -> Wire:
     """Add each batch's offset to its indices, and gather from all the batches at once."""
     x, indices = op.inputs
     axis = op.option("axis") % x.rank
-    require(axis > 0 and op.option("batch_dims") in (axis, axis - indices.rank))
+    batch_axes = op.option("batch_dims")
+    require(axis > 0 and axis == batch_axes + indices.rank * (batch_axes < 0))
     require(not count_open(x.shape[: axis + 1]), OPEN_SIZE)
     batches, length = prod(x.shape[:axis]), x.shape[axis]
     b.assume(indices, 0, length - 1)
@@ -137,6 +141,48 @@ def lookup_as_gather(b: PatchBuilder, op: Op) -> Wire:
         op.out.is_float and (table.type == TensorType.FLOAT16 or (table.scaling and table.scaling[1] == 0))
     )
     return emitting.dequantize(b, emitting.gather(b, table, indices))
+
+
+@rewrite("EMBEDDING_LOOKUP")
+def scale_each_row(b: PatchBuilder, op: Op) -> Wire:
+    """Repeat its table's scale for each row."""
+    indices, table = op.inputs
+    require(table.is_constant and op.out.is_float and table.shape[0] > 1 and not table.block_parameters)
+    parameters = found(table.quantization)
+    require(not parameters.per_channel and parameters.zero_point == 0 and not table.is_float)
+    b.assume(indices, 0, table.shape[0] - 1)
+    scales, zero_points = (
+        np.repeat(each, table.shape[0]) for each in (parameters.scales, parameters.zero_points)
+    )
+    rows = Wire(
+        replace(table.tensor, quantization=Quantization(scales, zero_points)), table.shape, is_static=True
+    )
+    return b.again(op, [indices, rows], op.out.shape)
+
+
+@rewrite("EMBEDDING_LOOKUP")
+def expand_table(b: PatchBuilder, op: Op) -> Wire:
+    """Store its table as a matrix of floats."""
+    indices, table = op.inputs
+    require(table.is_static and op.out.is_float and (not table.is_float or table.rank != 2))
+    b.assume(indices, 0, table.shape[0] - 1)
+    (rows,) = compute(
+        [op], {indices: np.arange(table.shape[0], dtype=indices.dtype)}, [op.out], b.draft.emulator
+    )
+    matrix = b.constant(rows.reshape(len(rows), -1), op.out)
+    return b.reshape(b.again(op, [indices, matrix], (indices.size, matrix.shape[1])), op.out.shape)
+
+
+@rewrite("ONE_HOT")
+def flatten_classes(b: PatchBuilder, op: Op) -> Wire:
+    """Make its indices one list, and reshape the result."""
+    indices = op.inputs[0]
+    require(indices.rank != 1 and op.option("axis") in (-1, indices.rank))
+    b.assume(indices, 0, op.out.shape[-1] - 1)
+    flat = b.again(
+        op, [b.reshape(indices, [indices.size]), *op.inputs[1:]], (indices.size, op.out.shape[-1]), axis=-1
+    )
+    return b.reshape(flat, op.out.shape)
 
 
 @rewrite("GATHER")

@@ -48,6 +48,7 @@ def leave_broadcasting_to_readers(b: PatchBuilder, op: Op) -> None:
         require(
             reader.name in families.BROADCASTING.split(), f"{reader.name}, which reads it, cannot broadcast"
         )
+        require(families.is_elementwise(reader) and reader.name != "POW")
         inputs = [x if wire is op.out else wire for wire in reader.inputs]
         require(
             broadcast(*(wire.shape for wire in inputs)) == reader.out.shape, "its reader has no full operand"
@@ -174,3 +175,35 @@ def update_as_concatenation(b: PatchBuilder, op: Op) -> Wire:
         )
         update = emitting.concatenate(b, [*before, update, *after], axis)
     return update
+
+
+@rewrite("DYNAMIC_UPDATE_SLICE")
+def update_in_four_axes(b: PatchBuilder, op: Op) -> Wire:
+    """Give its tensors four axes, by putting axes of size 1 in front."""
+    x, update, starts = op.inputs
+    require(0 < x.rank < 4)
+    x, update = (b.reshape(each, with_rank(each.shape, 4)) for each in (x, update))
+    zeros = np.zeros(4 - op.out.rank)
+    if starts.is_constant:
+        starts = b.constant(np.concatenate([zeros, b.value(starts)]), starts)
+    else:
+        starts = emitting.concatenate(b, [b.constant(zeros, starts), starts], 0)
+    return b.reshape(b.again(op, [x, update, starts], x.shape), op.out.shape)
+
+
+@rewrite("CUMSUM")
+def plain_running_sum(b: PatchBuilder, op: Op) -> Wire:
+    """Sum forwards and inclusively, and reverse or shift round that."""
+    x, is_reversed = op.inputs[0], op.option("reverse")
+    (axis,) = emitting.axes_of(b, op.inputs[1], x.rank)
+    require((is_reversed or op.option("exclusive")) and x.shape[axis] != 1)
+
+    def turned(y: Wire) -> Wire:
+        return b.emit("REVERSE_V2", [y, b.ints([axis])], wire_like(y, y.shape)) if is_reversed else y
+
+    sums = b.again(op, [turned(x), b.ints(axis)], x.shape, exclusive=False, reverse=False)
+    if op.option("exclusive"):
+        require(not x.is_open, OPEN_SIZE)
+        zeros = b.constant(np.zeros(with_size(x.shape, axis, 1)), x)
+        sums = emitting.concatenate(b, [zeros, emitting.take(b, sums, axis, 0, x.shape[axis] - 1)], axis)
+    return turned(sums)

@@ -23,6 +23,9 @@ _MIRRORED = {name: name for name in _SYMMETRIC.split()} | {
     "GREATER_EQUAL": "LESS_EQUAL",
 }
 _WITH_AXES = f"TRANSPOSE ARG_MAX ARG_MIN CUMSUM REVERSE_V2 {REDUCTIONS}"
+# POW multiplies where its exponent is one whole number, and so rounds differently once that is spread.
+_SPREADABLE = families.BROADCASTING.replace("POW ", "")
+_COMPARABLE = (TensorType.FLOAT32, TensorType.INT8, TensorType.UINT8, TensorType.INT16, TensorType.INT32)
 _MOST_SPREAD_BYTES = 4 << 20
 
 
@@ -31,9 +34,7 @@ def lower_version(b: PatchBuilder, op: Op) -> list[Wire]:
     """Store the lowest version that covers its types and options."""
     version = found(lowest_version(op))
     require(version < op.operator.version)
-    outputs = tuple(wire_like(wire, wire.shape) for wire in op.outputs)
-    b.add(replace(op, operator=replace(op.operator, version=version), outputs=outputs, is_unread=False))
-    return list(outputs)
+    return b.twin(replace(op, operator=replace(op.operator, version=version)))
 
 
 @rewrite(f"{_WITH_AXES} {families.PADS} TILE")
@@ -56,28 +57,52 @@ def swap_operands(b: PatchBuilder, op: Op) -> Wire:
     return b.emit(_MIRRORED[op.name], [y, x], wire_like(op.out, op.out.shape))
 
 
-@rewrite(f"{families.BROADCASTING} SELECT CONCATENATION BATCH_MATMUL")
+def _opaque_copy(b: PatchBuilder, x: Wire) -> Wire:
+    """Delegates take out a RESHAPE or a product with 1 that changes nothing, but not a MAXIMUM."""
+    if x.type == TensorType.BOOL:
+        return b.emit("LOGICAL_OR", [x, b.constant(False, x)], wire_like(x, x.shape))
+    require(x.is_plain and x.type in _COMPARABLE)
+    # TFLite gives the second operand where they do not compare, so this order keeps a NaN.
+    return (
+        emitting.apply(b, "MAXIMUM", b.constant(-np.inf, x), x)
+        if x.is_float
+        else emitting.apply(b, "MAXIMUM", x, np.iinfo(x.dtype).min)
+    )
+
+
+@rewrite(f"{families.BROADCASTING} SELECT CONCATENATION PACK BATCH_MATMUL")
 def copy_repeated_operand(b: PatchBuilder, op: Op) -> Wire:
     """Read a copy where it reads the same tensor again."""
-    require(len(set(op.inputs)) < len(op.inputs))
-    inputs = [b.copy(x) if x in op.inputs[:at] and not x.is_constant else x for at, x in enumerate(op.inputs)]
+    repeats = [x in op.inputs[:at] and not x.is_constant for at, x in enumerate(op.inputs)]
+    require(any(repeats))
+    inputs = [_opaque_copy(b, x) if again else x for x, again in zip(op.inputs, repeats, strict=True)]
     return b.again(op, inputs, op.out.shape)
 
 
 @rewrite()
-def copy_output(b: PatchBuilder, op: Op) -> None:
-    """Give the model's output an operator of its own, apart from the tensor that others read."""
-    require(len(op.outputs) == 1 and op.out.is_output and op.out.readers and not op.has_effect)
-    require(op.name != "RESHAPE" and op.out.is_plain and not op.intermediates)
-    result = b.again(op, op.operands, op.out.shape)
-    b.replace(op, b.copy(result))
-    for reader in op.out.readers:
-        require(len(reader.outputs) == 1 and not reader.has_effect and not reader.out.is_ragged)
-        if not b.is_replaced(reader):
-            b.replace(reader, b.again(reader, reader.reading({op.out: result}).operands, reader.out.shape))
+def copy_shared_constants(b: PatchBuilder, op: Op) -> list[Wire]:
+    """Give it constants of its own, in place of those that other operators read too."""
+    shared = [x for x in op.inputs if x.is_constant and len(x.readers) > 1 and not x.block_parameters]
+    require(shared and not op.has_effect)
+    return b.twin(op.reading({x: Wire(x.tensor, x.shape, is_static=True) for x in shared}))
 
 
-@rewrite(families.BROADCASTING)
+@rewrite("ADD MUL PAD PADV2 CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV BATCH_MATMUL")
+def keep_apart(b: PatchBuilder, op: Op) -> Wire:
+    """Pass its result through a MAXIMUM that changes nothing, so that it is not merged with its reader."""
+    require(op.out.is_float and op.out.readers)
+    return _opaque_copy(b, b.again(op, op.operands, op.out.shape))
+
+
+@rewrite("SUB")
+def constant_last(b: PatchBuilder, op: Op) -> Wire:
+    """Add the constant to the negated input."""
+    constant, x = op.inputs
+    require(constant.is_constant and x.type in (TensorType.FLOAT32, TensorType.INT32))
+    return emitting.add(b, emitting.apply(b, "MUL", x, -1), constant, op.option("fused_activation_function"))
+
+
+@rewrite(_SPREADABLE)
 def spread_constants(b: PatchBuilder, op: Op) -> Wire:
     """Store its constant in the shape of its result."""
     require(any(x.is_constant and x.shape != op.out.shape for x in op.inputs) and families.is_elementwise(op))
@@ -89,10 +114,12 @@ def spread_constants(b: PatchBuilder, op: Op) -> Wire:
     return b.again(op, inputs, op.out.shape)
 
 
-@rewrite(families.BROADCASTING)
+@rewrite(_SPREADABLE)
 def spread_operands(b: PatchBuilder, op: Op) -> Wire:
     """Repeat its smaller operand with TILE, so that it need not broadcast."""
-    require(any(not x.is_constant and x.shape != op.out.shape for x in op.inputs))
+    require(
+        any(not x.is_constant and x.shape != op.out.shape for x in op.inputs) and families.is_elementwise(op)
+    )
     return b.again(op, [x if x.is_constant else spread(b, x, op.out.shape) for x in op.inputs], op.out.shape)
 
 

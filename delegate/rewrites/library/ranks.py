@@ -52,7 +52,10 @@ def _broadcast_roles(op: Op, axes: int) -> list[Hashable]:
 def _elementwise(b: PatchBuilder, op: Op, regroup: Regroup) -> Wire:
     require(families.is_elementwise(op))
     groups = regroup(_broadcast_roles(op, op.out.rank))
-    return b.again(op, [_merged(b, x, groups, op.out.rank) for x in op.inputs], _sizes(op.out.shape, groups))
+    inputs = [_merged(b, x, groups, op.out.rank) for x in op.inputs]
+    if op.name == "POW" and inputs[0].shape == inputs[1].shape and op.inputs[0].shape != op.inputs[1].shape:
+        b.rounds()  # TFLite multiplies out a whole exponent only where it broadcasts.
+    return b.again(op, inputs, _sizes(op.out.shape, groups))
 
 
 def _matrix_product(b: PatchBuilder, op: Op, regroup: Regroup) -> Wire:

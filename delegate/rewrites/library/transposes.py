@@ -71,11 +71,11 @@ def _data(op: Op) -> list[Wire]:
 
 
 def _has_parameters(op: Op) -> bool:
-    return all(wire.is_constant for wire in op.inputs[1:]) and not any(wire.is_ragged for wire in op.wires)
+    return all(wire.is_constant for wire in op.inputs[1:]) and op.is_understood
 
 
 def _works_in_any_layout(b: PatchBuilder, op: Op, order: Sequence[int]) -> bool:
-    if not op.outputs or not all(wire.is_plain and wire.size and not wire.is_ragged for wire in op.wires):
+    if not (op.outputs and op.is_understood and all(wire.is_plain and wire.size for wire in op.wires)):
         return False
     if op.name in REDUCTIONS.split() and _has_parameters(op) and op.inputs[0].rank == len(order):
         # A float sum keeps its bits only if its terms keep their order.

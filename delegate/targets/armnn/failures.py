@@ -42,7 +42,7 @@ _COPY_BYTES = f"{layers.RESHAPES} SLICE STRIDED_SLICE TRANSPOSE DEPTH_TO_SPACE C
 
 
 def _with_hint(original: Rule, hint: str) -> Rule:
-    return replace(original, hint=hint, advice=None)
+    return replace(original, hint=hint)
 
 
 @rule("same-rank", "the inputs' ranks", "equal", "Reshape the smaller input to the same rank.")

@@ -41,7 +41,7 @@ def read_rules(section: Section, operator: str | None) -> tuple[tuple[Rule, ...]
         if key in section and operator not in (None, *applies_to):
             raise section.mistake(key, f"it applies to {', '.join(applies_to)}, not to {operator}")
     if "hint" in section:
-        rules = [replace(rule, hint=section.text("hint"), advice=None) for rule in rules]
+        rules = [replace(rule, hint=section.text("hint")) for rule in rules]
     return tuple(rules), "replace" in section and section.flag("replace")
 
 

@@ -17,7 +17,12 @@ from tfemu.delegate.targets.operands import (
 from tfemu.delegate.targets.rule import Allowed, Rule, at_most, rule
 
 
-@rule("slice-strides", "the strides", "positive, and 1 outside height and width", "Slice with a step of 1.")
+@rule(
+    "slice-strides",
+    "the strides",
+    "positive, and 1 outside height and width",
+    "Reshape the axis into rows as long as the step and slice the first of each, or use REVERSE_V2.",
+)
 def slice_strides(node: ModelNode) -> Iterator[list[int]]:
     steps = node.values(3)
     for x in node.inputs(0):

@@ -30,6 +30,8 @@ layers they take. Other shapes or options can give another answer; `tfemu report
   quantisation. Plain `int16` has int8 weights.
 - A column names the backends that get the operator's layers in the default order. `numpy` can run every one
   of them. A `folded` operator becomes a constant when the model is prepared.
+- The samples of READ_VARIABLE and ASSIGN_VARIABLE take their handle as an input. With one from VAR_HANDLE,
+  as in real models, both run on `jit`.
 - In a type that is not listed, a valid operator falls back to LiteRT.
 
 In the JSON, each of `operators` has `op`, `custom` and `types`, which maps a type to its backends.

@@ -6,8 +6,12 @@ from typing import Any
 
 from tfemu.analysis.coverage.samples import FORM_NAMES, PLAIN_TYPES, Template
 from tfemu.analysis.coverage.templates import templates
+from tfemu.delegate.arithmetic import REFERENCE
+from tfemu.delegate.compiler.context import Context
+from tfemu.delegate.compiler.walk import StaticWalk
 from tfemu.delegate.lowering.walk import Composition
-from tfemu.delegate.survey import survey
+from tfemu.delegate.module import CompileOptions
+from tfemu.delegate.survey import survey_on
 from tfemu.errors import ModelError
 from tfemu.parsers.enums import BuiltinOperator
 from tfemu.parsers.model import Model
@@ -81,7 +85,8 @@ def lowered_samples(name: str, uses: Sequence[Template]) -> Iterator[tuple[str, 
 
 def _lower(model: Model) -> Composition | None:
     try:
-        return survey(model, 0, evaluate).compositions.get(0)
+        walk = StaticWalk(Context(model, CompileOptions(), evaluate), 0)
+        return survey_on(walk, None, None, lambda _: REFERENCE).compositions.get(0)
     except ModelError:
         return None
 

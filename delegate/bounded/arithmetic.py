@@ -22,6 +22,7 @@ _ELEMENTWISE = """
 """.split()  # noqa: SIM905
 # These fail on some integers in their second operand.
 _PARTIAL = ("DIV", "FLOOR_DIV", "FLOOR_MOD", "POW")
+_UNSCALED = (np.float32, np.int32, np.int64)
 _REDUCTIONS = {
     "SUM": ReduceOp.SUM,
     "MEAN": ReduceOp.SUM,
@@ -84,7 +85,7 @@ def reduce(op: Sizing, x: Bounded, axis: Bounded) -> Bounded:
     keeps = build.options(options.ReducerOptions).keep_dims
     sizes = [Size(1) if i in axes else size for i, size in enumerate(x.sizes) if keeps or i not in axes]
     for each in sorted(set(axes).intersection(x.axes)):
-        static_if(dtype.itemsize > 2 or dtype == np.bool_)
+        static_if(dtype in ([np.bool_] if kind in (ReduceOp.ANY, ReduceOp.ALL) else _UNSCALED))
         fill = np.full((x.value.shape[each], *[1] * (x.rank - each - 1)), kind.identity(dtype))
         if dtype.kind == "f" and kind in (ReduceOp.MAX, ReduceOp.MIN):
             # The last finite value is the result for no elements, but must lose to an infinite one.
@@ -105,7 +106,7 @@ def arg_extreme(op: Sizing, x: Bounded, axis: Bounded) -> Bounded:
     static_if(axis.value.size == 1)
     along, dtype = normalize_axis(op.constants(axis)[0], x.rank), x.value.dtype
     if along in x.axes:
-        static_if(dtype != np.bool_)
+        static_if(dtype.kind in "fiu")
         op.check([op.compare(x.sizes[along], Comparison.GREATER, 0)], "its axis is empty")
         worst = (ReduceOp.MAX if op.builder.operator.name == "ARG_MAX" else ReduceOp.MIN).identity(dtype)
         x = op.masked(x, worst * np.inf if dtype.kind == "f" else worst, [along])

@@ -64,7 +64,7 @@ def _checked(op: Sizing, indices: Bounded, size: Size) -> Bounded:
 
 @bounds("TOPK_V2")
 def top_k(op: Sizing, x: Bounded, k: Bounded) -> list[Bounded]:
-    static_if(x.rank and k.value.size == 1)
+    static_if(x.rank and k.value.size == 1 and x.value.dtype.kind in "fiu")
     (count,), axis, dtype = op.elements(k), x.rank - 1, x.value.dtype
     room = min(x.value.shape[axis], op.algebra.most(count) or x.value.shape[axis])
     static_if(room > 0)

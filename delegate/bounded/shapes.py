@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from math import prod
 
+import numpy as np
+
 from tfemu.delegate.bounded.sizes import INT32, Bounded, Size
 from tfemu.delegate.bounded.sizing import Sizing, bounds, replaced, static_if
 from tfemu.delegate.layers.elementwise import BinaryOp, Comparison
@@ -117,12 +119,14 @@ def count_up(op: Sizing, start: Bounded, limit: Bounded, delta: Bounded) -> Boun
     return Bounded(op.builder.binary(BinaryOp.ADD, op.count_up(capacity), op.scalar(first)), (last - first,))
 
 
-@bounds("PAD")
-def pad(op: Sizing, x: Bounded, paddings: Bounded) -> Bounded:
+@bounds("PAD", "PADV2")
+def pad(op: Sizing, x: Bounded, paddings: Bounded, fill: Bounded | None = None) -> Bounded:
     """Detection heads pad what they have found to a fixed count."""
     amounts = op.elements(paddings)
     static_if(len(amounts) == 2 * x.rank and x.value.dtype.itemsize > 2)
-    x, pairs, sizes = op.masked(x, 0), [], []
+    known = op.builder.constant_array(fill.value) if fill else np.zeros((), x.value.dtype)
+    static_if(known.size == 1 and known.dtype == x.value.dtype)
+    x, pairs, sizes = op.masked(x, known.reshape(())), [], []
     for axis, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
         static_if(not before.factors)
         sizes.append(before + x.sizes[axis] + after)
@@ -135,7 +139,7 @@ def pad(op: Sizing, x: Bounded, paddings: Bounded) -> Bounded:
             x = op.resized(x, axis, x.sizes[axis], x.value.shape[axis] + min(room, 0))
             room = max(room, 0)
         pairs.append((before.offset, room))
-    return Bounded(op.lower(x, op.builder.constant(pairs, INT32))[0], tuple(sizes))
+    return Bounded(op.lower(x, op.builder.constant(pairs, INT32), fill)[0], tuple(sizes))
 
 
 @bounds("UNPACK", "SPLIT", "SPLIT_V")

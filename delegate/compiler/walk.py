@@ -25,7 +25,7 @@ from tfemu.errors import ModelError, RunError, Unsupported
 from tfemu.parsers.model import ABSENT
 
 # What any attempt at a static form may end in. The operator then meets its fault again, on true shapes.
-_FAILURES = (NotStatic, NeedsValue, Unsupported, ModelError, RunError)
+_FAILURES = (NotStatic, NeedsValue, Unsupported, ModelError, RunError, OverflowError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,8 +167,12 @@ class StaticWalk(Walk):
     def _follow(
         self, rule: Rule, builder: Builder, lowering: Callable[[Sequence[Value | None]], Lowered]
     ) -> list[Bounded]:
-        operands = [None if i == ABSENT else self.tensor(i) for i in builder.operator.inputs]
-        static_if(all(x.value.size for x in operands if x and x.axes))
+        indices = list(builder.operator.inputs)
+        while indices[-1:] == [ABSENT]:
+            indices.pop()
+        static_if(ABSENT not in indices)
+        operands = list(map(self.tensor, indices))
+        static_if(all(x.value.size for x in operands if x.axes))
         description = describe(self.number, builder.index, builder.operator)
         op = Sizing(builder, self.algebra, lowering, description, self._is_in_loop)
         found, results = rule(op, *operands), []

@@ -63,6 +63,7 @@ FOLLOWERS = {
     "tile": lambda w, x, _: w("TILE", x, [1, 2]),
     "tile_by_size": lambda w, x, _: w("TILE", F32([[1, 2]]), w.pack(w.size(x), I32(1))),
     "pad_to_all": lambda w, x, _: w("PAD", x, w.pack(w.pack(I32(0), w("SUB", I32(9), w.size(x))), [0, 1])),
+    "pad_with_value": lambda w, x, _: w("PADV2", x, [[1, 2], [0, 0]], F32(-1)),
     "unpack": lambda w, x, _: w("UNPACK", x, chosen=options.UnpackOptions(4, 1), outputs=[F32] * 4),
     "split": lambda w, x, _: w("SPLIT", I32(1), x, chosen=options.SplitOptions(2), outputs=[F32] * 2),
     "pack": lambda w, x, _: w.pack(column(w, x), column(w, x, 3), axis=1),
@@ -136,6 +137,17 @@ def test_padding_never_stands_in_for_a_missing_element(message, backends):
 def test_a_size_that_turns_out_to_be_one_is_broadcast():
     content = model_of(lambda w, x, rows: [w("ADD", x, rows), w("SUB", w.positive_rows(rows, 1), x)])
     assert_matches_litert(content, rows_with(1))
+
+
+def test_codes_keep_their_scales_through_bounded_operators():
+    w = Writer()
+    rows, codes = w.input([ROWS, 4], F32), w.tensor([], np.int8, 0.05, 3)
+    w.op("QUANTIZE", [w.positive_rows(rows)], [codes])
+    squashed, total, mean = (w.tensor([], np.int8, *each) for each in ((1 / 256, -128), (0.1, -7), (0.02, 1)))
+    w.op("LOGISTIC", [codes], [squashed])
+    w.op("ADD", [codes, squashed], [total], options.AddOptions())
+    w.op("MEAN", [total, w.constant(I32([0]))], [mean], options.ReducerOptions())
+    assert_matches_litert(w.build([total, mean]), *map(rows_with, (5, 1, ROWS)))
 
 
 def test_an_operator_without_a_rule_gets_the_true_shapes():

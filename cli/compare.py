@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tfemu.analysis.text import json_text
-from tfemu.cli import options, side_options, terminal
+from tfemu.cli import options, side_options, step_options, terminal
 from tfemu.errors import InputError
 
 if TYPE_CHECKING:
     from tfemu.analysis.comparison.result import Comparison
     from tfemu.analysis.evaluation.evaluating import Evaluator
     from tfemu.analysis.evaluation.tally import Evaluation
+    from tfemu.analysis.generation.result import StepwiseComparison
 
 EXAMPLES = options.examples(
     "tfemu compare model.tflite --input photo.jpg",
@@ -24,6 +25,7 @@ EXAMPLES = options.examples(
     "tfemu compare model.tflite --side litert:xnnpack --against tfemu:armnn",
     "tfemu compare int8.tflite --against float.tflite --input photo.jpg",
     "tfemu compare model.tflite --target gpu --dataset photos/",
+    'tfemu compare model.litertlm --target gpu --prompt "Once upon a time"',
 )
 
 Outputs = Annotated[
@@ -66,6 +68,11 @@ def compare(
     max_steps: side_options.MaxSteps = None,
     outputs: Outputs = None,
     every_operator: Every = False,
+    prompt: step_options.Prompt = None,
+    tokens: step_options.Tokens = None,
+    tokenizer: step_options.Tokenizer = None,
+    steps: step_options.Steps = None,
+    feed: step_options.Feed = None,
     dataset: Dataset = None,
     classes: TrueClasses = None,
     labels: options.Labels = None,
@@ -98,7 +105,11 @@ def compare(
         "resume": resume,
     }
     _check_combination(dataset, inputs, for_datasets, outputs or [])
-    sources = options.input_paths(model, inputs, dataset, classes, labels)
+    strangers = {"input": inputs, "dataset": dataset, "feed": feed, "signature": signature}
+    start = step_options.start_of_text(prompt, tokens, tokenizer, strangers)
+    if dataset and (steps or feed):
+        raise InputError("--steps and --feed cannot go with --dataset")
+    sources = options.input_paths(model, inputs, dataset, classes, labels, tokenizer)
     sources += side_options.files_read(side, dump, against) + options.target_paths(target, side, against)
     for path in filter(None, [*(outputs or ()), resume]):
         check_output(path, sources)
@@ -108,13 +119,29 @@ def compare(
         side, dump, against, target, precision, backends, threads, signature, force_cpu
     )
     preprocessing = options.preprocessing(mean, std, resize, bgr, values)
-    result: Comparison | Evaluation
+    result: Comparison | Evaluation | StepwiseComparison
     if dataset:
         from tfemu.analysis.evaluation.evaluating import Data, Evaluator
 
         evaluator = Evaluator(parsed, choices, limits, Data(dataset, preprocessing, classes, labels), resume)
         result = _evaluate(evaluator, workers, scheduler)
         show = partial(print_evaluation, result)
+    elif start is not None or steps or feed:
+        from tfemu.analysis.generation.comparing_steps import compare_steps
+        from tfemu.analysis.generation.comparing_tokens import compare_prompt
+        from tfemu.analysis.generation.feedback import Feedback
+        from tfemu.analysis.generation.prompts import read_prompt
+        from tfemu.cli.views.steps import print_stepwise
+
+        with terminal.progress_by_share(f"Comparing {model.name}") as progress:
+            if start is not None:
+                given, count = read_prompt(parsed, start, tokenizer), steps or step_options.DEFAULT_TOKENS
+                result = compare_prompt(parsed, choices, limits, given, count, progress)
+            else:
+                feedback, files = Feedback.of(parsed, signature, feed or ()), options.input_sources(inputs)
+                samples = feedback.samples(parsed, signature, files, preprocessing, seed, steps)
+                result = compare_steps(parsed, choices, limits, feedback, samples, progress)
+        show = partial(print_stepwise, result, every_operator)
     else:
         with terminal.progress_by_share(f"Comparing {model.name}") as progress:
             comparer = Comparer(parsed, choices, limits)
@@ -156,10 +183,11 @@ def _evaluate(evaluator: Evaluator, workers: int | None, scheduler: str | None) 
         raise
 
 
-def _rendered(result: Comparison | Evaluation, suffix: str, title: str) -> str:
+def _rendered(result: Comparison | Evaluation | StepwiseComparison, suffix: str, title: str) -> str:
     from tfemu.analysis.comparison.formats import to_csv, to_html
     from tfemu.analysis.comparison.result import Comparison
 
-    if suffix == ".json" or not isinstance(result, Comparison):
+    comparison = getattr(result, "comparison", result)
+    if suffix == ".json" or not isinstance(comparison, Comparison):
         return json_text(result.to_dict())
-    return to_csv(result) if suffix == ".csv" else to_html(result, title)
+    return to_csv(comparison) if suffix == ".csv" else to_html(comparison, title)

@@ -8,13 +8,14 @@ from typing import Annotated
 
 import typer
 
-from tfemu.cli import options, terminal
+from tfemu.cli import options, step_options, terminal
 
 EXAMPLES = options.examples(
     "tfemu run classifier.tflite --input photo.jpg",
     "tfemu run detector.tflite --input photo.jpg --output boxes.png",
     "tfemu run model.tflite --input tokens=ids.csv --input mask=mask.npy --output outputs.npz",
     "tfemu run model.tflite --seed 7 --target armnn --json",
+    'tfemu run model.litertlm --prompt "The capital of France is" --steps 20',
 )
 
 Outputs = Annotated[
@@ -47,6 +48,11 @@ def run(
     inputs: options.Inputs = None,
     outputs: Outputs = None,
     save_tensors: SaveTensors = None,
+    prompt: step_options.Prompt = None,
+    tokens: step_options.Tokens = None,
+    tokenizer: step_options.Tokenizer = None,
+    steps: step_options.Steps = None,
+    feed: step_options.Feed = None,
     signature: options.Signature = None,
     seed: options.Seed = 0,
     labels: options.Labels = None,
@@ -68,6 +74,7 @@ def run(
     """Run a model on your files or on random inputs, and show the result."""
     from tfemu import Interpreter
     from tfemu.analysis.comparison.goldens import check_golden_destination, save_goldens
+    from tfemu.analysis.generation.feedback import Feedback
     from tfemu.analysis.hazards import explaining, target_hazards
     from tfemu.analysis.results.outcome import Display, run_samples
     from tfemu.analysis.results.saving import check_destination, save
@@ -75,10 +82,30 @@ def run(
     from tfemu.parsers.inputs import prepare_samples
     from tfemu.parsers.reader import read_model
 
+    strangers = {"input": inputs, "feed": feed, "signature": signature, "save-tensors": save_tensors}
+    start = step_options.start_of_text(prompt, tokens, tokenizer, strangers)
     parsed = read_model(model)
-    choices = options.preprocessing(mean, std, resize, bgr, values)
-    samples = prepare_samples(parsed, options.input_sources(inputs), choices, seed=seed, signature=signature)
-    sources = options.input_paths(model, inputs, labels, *options.target_paths(target))
+    sources = options.input_paths(model, inputs, labels, tokenizer, *options.target_paths(target))
+    if start is not None:
+        from tfemu.analysis.comparison.engines import Emulation, emulator_for
+        from tfemu.analysis.generation.prompts import read_prompt
+        from tfemu.cli.generate import generate
+        from tfemu.runtime.program import check_backends
+        from tfemu.runtime.settings import Settings
+
+        base = Settings(
+            check_backends(options.comma_separated(backends)), threads or 1, fallback.value == "auto"
+        )
+        emulator = emulator_for(parsed, Emulation(target, precision, force_cpu or ()), base)
+        given = read_prompt(parsed, start, tokenizer)
+        generate(emulator, parsed, given, steps, outputs or (), sources, json)
+        return
+    choices, files = options.preprocessing(mean, std, resize, bgr, values), options.input_sources(inputs)
+    feedback = Feedback.of(parsed, signature, feed or ()) if steps or feed else None
+    if feedback:
+        samples = feedback.samples(parsed, signature, files, choices, seed, steps)
+    else:
+        samples = prepare_samples(parsed, files, choices, seed=seed, signature=signature)
     for path in outputs or ():
         check_destination(path, parsed, signature, samples, sources)
     if save_tensors:
@@ -97,7 +124,8 @@ def run(
                 fallback=fallback.value,
             )
         display, hazards = Display(labels, top, threshold), target_hazards(parsed, target, force_cpu or ())
-        outcome = run_samples(interpreter, parsed, samples, signature, display, advance, hazards)
+        fed = feedback.fed if feedback else None
+        outcome = run_samples(interpreter, parsed, samples, signature, display, advance, hazards, fed)
     for path in outputs or ():
         save(path, outcome, sources)
     if save_tensors:

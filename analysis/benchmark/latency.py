@@ -2,13 +2,14 @@
 
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
-from tfemu.analysis.benchmark.workload import Inference
+from tfemu.analysis.benchmark.workload import Engine, Inference, engine_name
+from tfemu.runtime.fallback.litert import Kernels
 
 Key = TypeVar("Key")
 
@@ -48,6 +49,15 @@ def race(inferences: Mapping[Key, Inference], seconds: float) -> dict[Key, Timin
             timings[key].rounds.append(_time_calls(inference, seconds / ROUNDS))
             timings[key].cpu_seconds += time.process_time() - cpu_start
     return timings
+
+
+def latency_rows(timings: Mapping[Engine, Timing], peers: Sequence[Kernels]) -> list[dict[str, Any]]:
+    """Return each engine's figures, and tfemu's ratios to the peers that ran."""
+    timed, rows = [peer for peer in peers if peer in timings], []
+    for engine, timing in timings.items():
+        ratios = {peer.label: timing.ratio_to(timings[peer]) for peer in timed if engine not in timed}
+        rows.append({"engine": engine_name(engine), **timing.to_dict(), "ratios": ratios})
+    return rows
 
 
 def _time_calls(inference: Inference, seconds: float) -> list[float]:

@@ -10,8 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tfemu.analysis.benchmark.latency import race
+from tfemu.analysis.benchmark.latency import latency_rows, race
 from tfemu.analysis.benchmark.layers import open_session, planned_memory, profile
+from tfemu.analysis.benchmark.signatures import time_signatures
 from tfemu.analysis.benchmark.startup import measure_soak, measure_startup
 from tfemu.analysis.benchmark.workload import Backends, Engine, Inference, Workload, engine_name
 from tfemu.errors import Error, MissingDependency
@@ -35,10 +36,12 @@ class Choices:
 def measure(workload: Workload, choices: Choices) -> dict[str, Any]:
     backends = choices.orders[0]
     latency = _latency(workload, choices)
+    signatures = time_signatures(workload, choices.orders, choices.peers, choices.seconds)
     session = open_session(workload, backends)
     return {
         "model": str(workload.path),
         "latency": latency,
+        "signatures": signatures,
         **planned_memory(session),
         "layers": profile(session, choices.seconds),
         "startup": measure_startup(workload, backends) if choices.startup else None,
@@ -77,13 +80,7 @@ def _latency(workload: Workload, choices: Choices) -> list[dict[str, Any]]:
             started[peer] = workload.start(peer)
         except Rejected as error:
             failures.append(_failure(peer, error))
-    timings = race(started, choices.seconds)
-    peers = [peer for peer in choices.peers if peer in timings]
-    rows = []
-    for engine, timing in timings.items():
-        ratios = {peer.label: timing.ratio_to(timings[peer]) for peer in peers if engine not in peers}
-        rows.append({"engine": engine_name(engine), **timing.to_dict(), "ratios": ratios})
-    return rows + failures
+    return latency_rows(race(started, choices.seconds), choices.peers) + failures
 
 
 def _batches(workload: Workload, choices: Choices, size: int) -> list[dict[str, Any]]:

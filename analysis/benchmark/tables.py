@@ -40,6 +40,9 @@ def failures(result: Record) -> Iterator[str]:
             if "failure" in row:
                 work = f"a batch of {row['size']} for " if "size" in row else ""
                 yield f"{row['engine']} did not run {work}{_name(model)}: {row['failure']}"
+        for signature in model["signatures"]:
+            for row in filter(lambda row: "failure" in row, signature["latency"]):
+                yield f"{row['engine']} did not run {signature['key']} of {_name(model)}: {row['failure']}"
 
 
 def percentiles(model: Record) -> Table:
@@ -100,7 +103,7 @@ def medians(models: Sequence[Record]) -> Table:
 
 def costs(models: Sequence[Record]) -> list[Table]:
     """Return a table for each of the other measurements that were taken."""
-    tables = _startup(models), _memory(models), _soak(models), _batch(models)
+    tables = _signatures(models), _startup(models), _memory(models), _soak(models), _batch(models)
     return [table for table in tables if table.rows]
 
 
@@ -126,6 +129,26 @@ def chrome_trace(result: Record) -> Record:
             events.append({"name": layer["layer"], "cat": layer["engine"], **span, "args": layer})
             start += span["dur"]
     return {"traceEvents": events, "displayTimeUnit": "ms"}
+
+
+def _signatures(models: Sequence[Record]) -> Table:
+    timed = [
+        (model, signature, row)
+        for model in models
+        for signature in model["signatures"]
+        for row in _succeeded(signature["latency"])
+    ]
+    peers = list(dict.fromkeys(peer for *_, row in timed for peer in row["ratios"]))
+    rows = [
+        [
+            *(_name(model), signature["key"], row["engine"]),
+            *(_figure(row["p50_ms"]), _figure(row["tokens_per_s"])),
+            *(_figure(row["ratios"].get(peer), 2) if row["ratios"] else "" for peer in peers),
+        ]
+        for model, signature, row in timed
+    ]
+    columns = ["model", "signature", "engine", "ms", "tokens/s", *(f"/ {peer}" for peer in peers)]
+    return Table("Signatures, without copying inputs and outputs", columns, rows, 3)
 
 
 def _startup(models: Sequence[Record]) -> Table:

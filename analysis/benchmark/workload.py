@@ -9,6 +9,7 @@ import numpy as np
 
 from tfemu.errors import InputError
 from tfemu.limits import Limit
+from tfemu.parsers.content import stored_content
 from tfemu.parsers.model import Array
 from tfemu.parsers.reader import read_model
 from tfemu.runtime.api.interpreter import Interpreter
@@ -70,8 +71,8 @@ class Workload:
 
     def _litert(self, kernels: Kernels) -> Any:
         """LiteRT aborts on some valid models, so it runs each in a child process first."""
-        content = self.path.read_bytes()
-        main = read_model(content).subgraphs[0]
+        model = read_model(self.path)
+        content, main = bytes(stored_content(model)), model.subgraphs[0]
         job = Job(0, dict(zip(main.inputs, self.inputs, strict=True)), main.outputs)
         Foreign(content, kernels).prove(job, invoke=True)
         return open_litert(content, kernels, num_threads=self.threads)

@@ -1,7 +1,9 @@
 """What an agreement does not prove: where a target is known to be wrong, or its arithmetic is unknown."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from tfemu.analysis.comparison.engines import Emulator
 from tfemu.analysis.comparison.result import Comparison, OperatorResult, Verdict
@@ -20,20 +22,31 @@ _HAZARDOUS = "the target has a known hazard in"
 _OVERFLOWING = "the target's kernels can overflow in"
 
 
-def with_caveats(comparison: Comparison, model: Model, number: int, side: Side, against: Side) -> Comparison:
-    reached = set(reachable(model, [number]))
-    emulators = [each for each in (side, against) if isinstance(each, Emulator)]
-    hazards = [hazard for each in emulators for hazard in each.hazards]
-    warnings = hazard_warnings(hazards, reached)
+class KnownFaults(NamedTuple):
+    warnings: tuple[str, ...]
+    doubts: Mapping[Site, str]
+    """The operators for which the device may give other values than the emulation."""
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        counts = Counter(self.doubts.values())
+        order = _HAZARDOUS, _OVERFLOWING, _UNMODELLED
+        return tuple(f"{why} {counted(counts[why], 'operator')}" for why in order if counts[why])
+
+
+def known_faults(model: Model, entries: Iterable[int], sides: Iterable[Side]) -> KnownFaults:
+    reached = set(reachable(model, entries))
+    emulators = [each for each in sides if isinstance(each, Emulator)]
+    hazards = [hazard for each in emulators for hazard in each.hazards if hazard.site[0] in reached]
     used = [each for emulator in emulators for each in _arithmetic_used(model, emulator, reached)]
-    warnings += dict.fromkeys(arithmetic.caution for _, arithmetic in used if arithmetic.caution)
-    doubts = dict(_doubts(model, used, (hazard for hazard in hazards if hazard.site[0] in reached)))
-    caveats = tuple(
-        f"{why} {counted(count, 'operator')}"
-        for why in (_HAZARDOUS, _OVERFLOWING, _UNMODELLED)
-        if (count := list(doubts.values()).count(why))
-    )
-    comparison = replace(comparison, warnings=(*numerical_warnings(model), *warnings), caveats=caveats)
+    cautions = dict.fromkeys(arithmetic.caution for _, arithmetic in used if arithmetic.caution)
+    warnings = *numerical_warnings(model), *hazard_warnings(hazards, reached), *cautions
+    return KnownFaults(warnings, dict(_doubts(model, used, hazards)))
+
+
+def with_caveats(comparison: Comparison, model: Model, number: int, side: Side, against: Side) -> Comparison:
+    known = known_faults(model, [number], [side, against])
+    comparison, doubts = replace(comparison, warnings=known.warnings, caveats=known.caveats), known.doubts
     # A real engine or a dump that agrees with the emulation has really agreed.
     if not (doubts and isinstance(side, Emulator) and side.settings.arithmetic != REFERENCE):
         return comparison

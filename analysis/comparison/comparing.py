@@ -24,7 +24,7 @@ from tfemu.parsers.reader import ModelSource, read_model
 from tfemu.runtime.fallback.releases import differences_from_oracle
 from tfemu.runtime.settings import Settings
 
-_MOST_SAMPLES = 32
+MOST_SAMPLES = 32
 _RUNS_WITH_STATE = 3
 _HOW_TO_PRESERVE = "dump it again with all tensors preserved"
 
@@ -77,12 +77,12 @@ class Comparer:
         if self._dumps:
             return [self._dumped_sample(sources, choices)]
         samples = prepare_samples(self.model, sources, choices, seed=seed, signature=self._signature)
-        if len(samples) > _MOST_SAMPLES:
-            self._notes.append(f"the first {_MOST_SAMPLES} samples ran; --dataset takes all {len(samples):,}")
+        if len(samples) > MOST_SAMPLES:
+            self._notes.append(f"the first {MOST_SAMPLES} samples ran; --dataset takes all {len(samples):,}")
         if len(samples) == 1 and has_state(self.model):
             self._notes.append(f"the model has state, so the input ran {_RUNS_WITH_STATE} times")
             return samples * _RUNS_WITH_STATE
-        return samples[:_MOST_SAMPLES]
+        return samples[:MOST_SAMPLES]
 
     def compare(self, samples: Sequence[Sample], progress: Progress = lambda done, total: None) -> Comparison:
         self._limits.check_outputs(self._subgraph)

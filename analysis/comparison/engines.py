@@ -161,7 +161,7 @@ def find_engine(model: Model, spec: str, emulation: Emulation, base: Settings) -
     if family == "tfemu" or family in _BACKENDS:
         backends = check_backends(_BACKENDS.get(family, base.backends))
         own = emulation._replace(target=detail or emulation.target)
-        return _emulator(model, own, replace(base, backends=backends))
+        return emulator_for(model, own, replace(base, backends=backends))
     if family == "litert":
         kernels = Kernels.named(detail or "reference")
         runtime()
@@ -173,7 +173,7 @@ def find_engine(model: Model, spec: str, emulation: Emulation, base: Settings) -
     return None
 
 
-def _emulator(model: Model, emulation: Emulation, base: Settings) -> Emulator:
+def emulator_for(model: Model, emulation: Emulation, base: Settings) -> Emulator:
     target, precision, force_cpu = emulation
     name = "tfemu" if target is None else f"tfemu as {find_target(target).name}"
     if precision:

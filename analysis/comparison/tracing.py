@@ -3,6 +3,7 @@
 For real engines these functions run in a child process.
 """
 
+import pickle
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ Result = TypeVar("Result")
 
 _ITERATIONS_TRACED = 16
 _CALLS_TRACED = 256
-LONGEST_RUN_SECONDS = 3600
+_LONGEST_RUN_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -48,23 +49,31 @@ def guarded(function: Callable[..., Result], engine: Engine, model: Model | byte
         return function(engine, model, *arguments)
     try:
         if isinstance(model, bytes):
-            return _CHILDREN.call(function, engine, model, *arguments, timeout=LONGEST_RUN_SECONDS)
-        with tempfile.TemporaryDirectory() as folder:
-            sent = ModelFile(model, Path(folder))
-            return _CHILDREN.call(function, engine, sent, *arguments, timeout=LONGEST_RUN_SECONDS)
+            return _CHILDREN.call(function, engine, model, *arguments, timeout=_LONGEST_RUN_SECONDS)
+        # Through a pipe, each process on the way would hold two copies of the weights and the tensors.
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "model").write_bytes(stored_content(model))
+            _dump(arguments, folder / "arguments")
+            _CHILDREN.call(_call_on_files, function, engine, folder, timeout=_LONGEST_RUN_SECONDS)
+            result: Result = _undump(folder / "result")
+            return result
     except Rejected as error:
         raise Rejected(f"the model does not run on {engine.name}: it {error}") from None
 
 
-class ModelFile:
-    """Unpickles as the model. A file is mapped, where bytes would be copied by each process on the way."""
+def _call_on_files(function: Callable[..., object], engine: Engine, folder: Path) -> None:
+    _dump(function(engine, read_model(folder / "model"), *_undump(folder / "arguments")), folder / "result")
 
-    def __init__(self, model: Model, folder: Path) -> None:
-        self._path = folder / "model.tflite"
-        self._path.write_bytes(stored_content(model))
 
-    def __reduce__(self) -> tuple[Callable[[Path], Model], tuple[Path]]:
-        return read_model, (self._path,)
+def _dump(value: object, path: Path) -> None:
+    with path.open("wb") as file:
+        pickle.dump(value, file, protocol=5)  # This protocol writes an array from where it lies.
+
+
+def _undump(path: Path) -> Any:
+    with path.open("rb") as file:
+        return pickle.load(file)
 
 
 def run_whole(engine: Engine, model: Model, inputs: Frames) -> OrdinaryRun:

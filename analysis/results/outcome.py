@@ -79,16 +79,20 @@ def run_samples(
     display: Display,
     advance: Callable[[], None],
     hazards: Iterable[Hazard] = (),
+    fed: Callable[[Sequence[Array], Sequence[Array]], Sequence[Array]] | None = None,
 ) -> Outcome:
+    """With `fed`, the samples are steps: state stays, and it gives a step's inputs from the last outputs."""
     if display.label_file:
         read_file(display.label_file)  # A mistyped name should not wait for the run.
     found = find_signature(model, signature)
     entry = found.subgraph if found else 0
     recognize = Recognizer(model, model.subgraphs[entry], display.label_file, display.top, display.threshold)
     runner = Runner(interpreter, model, signature)
-    outputs, findings = [], []
+    outputs: list[list[Array]] = []
+    findings = []
     for sample in samples:
-        outputs.append(runner(sample.arrays))
+        arrays = fed(sample.arrays, outputs[-1]) if fed and outputs else sample.arrays
+        outputs.append(runner(arrays, keeps_state=fed is not None))
         findings.append(recognize(runner.outputs, outputs[-1], sample.picture))
         advance()
     warnings = model_warnings(model)

@@ -19,9 +19,9 @@ class Runner:
         self.inputs = input_ports(model, signature)
         self.outputs = output_ports(model, signature)
 
-    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+    def __call__(self, arrays: Sequence[Array], keeps_state: bool = False) -> list[Array]:
         interpreter = self._interpreter
-        if self._shapes is not None:
+        if self._shapes is not None and not keeps_state:
             # An LSTM would otherwise carry its state from one sample into the next.
             interpreter.reset_all_variables()
         previous, self._shapes = self._shapes, [array.shape for array in arrays]

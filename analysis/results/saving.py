@@ -20,7 +20,7 @@ _PICTURE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP
 _ONE_OUTPUT_SUFFIXES = (".npy", ".csv", ".bin")
 
 
-def _is_folder(path: Path) -> bool:
+def is_folder(path: Path) -> bool:
     return path.is_dir() or not (path.suffix or path.exists())
 
 
@@ -28,7 +28,7 @@ def check_destination(
     path: Path, model: Model, signature: str | None, samples: Sequence[Sample], inputs: Sequence[Path]
 ) -> None:
     """Refuse, before the model runs, a destination that could not take its outputs."""
-    if _is_folder(path):
+    if is_folder(path):
         return
     check_output(path, inputs)
     suffix, outputs = path.suffix.lower(), len(output_ports(model, signature))
@@ -44,7 +44,7 @@ def check_destination(
 
 def save(path: Path, outcome: Outcome, inputs: Sequence[Path]) -> None:
     picture, findings = outcome.samples[0].picture, outcome.findings[0]
-    suffix = "" if _is_folder(path) else path.suffix.lower()
+    suffix = "" if is_folder(path) else path.suffix.lower()
     if suffix == ".json":
         write_output(path, json_text(outcome.to_dict()), inputs)
     elif suffix not in _PICTURE_FORMATS:
@@ -63,7 +63,7 @@ def save_arrays(path: Path, arrays: Mapping[str, Array], inputs: Sequence[Path])
     named = {
         f"{name}.npy": array for name, array in zip(unique_file_names(arrays), arrays.values(), strict=True)
     }
-    if _is_folder(path):
+    if is_folder(path):
         for name in named:
             check_output(path / name, inputs)
         for name, array in named.items():

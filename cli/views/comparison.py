@@ -3,7 +3,7 @@
 from typing import Any
 
 from tfemu.analysis.comparison import wording
-from tfemu.analysis.comparison.result import Comparison, OperatorResult
+from tfemu.analysis.comparison.result import Comparison, OperatorResult, OutputResult
 from tfemu.analysis.evaluation.tally import Evaluation
 from tfemu.analysis.folding import Row, fold
 from tfemu.analysis.text import counted
@@ -17,14 +17,27 @@ _UNREADABLE_SHOWN = 20
 
 
 def print_comparison(comparison: Comparison, every_operator: bool = False) -> None:
+    print_sides(comparison)
+    print_findings(comparison, every_operator, comparison.summary)
+
+
+def print_sides(comparison: Comparison) -> None:
     terminal.say(f"{comparison.side} against {comparison.against}", "bold")
     terminal.table([note] for note in comparison.inputs)
-    if comparison.outputs:
-        terminal.heading("Outputs")
+
+
+def print_findings(comparison: Comparison, every_operator: bool, summary: str) -> None:
+    # A language model has an output for each block's cache.
+    outputs = list(comparison.outputs)
+    if len(outputs) > _LONGEST_TABLE and not every_operator:
+        outputs = sorted(outputs, key=_concern, reverse=True)[:_RANKED]
+    if outputs:
+        is_whole = len(outputs) == len(comparison.outputs)
+        terminal.heading("Outputs" if is_whole else f"The worst of {len(comparison.outputs):,} outputs")
         terminal.table(
             (
                 (output.name, output.type, *wording.cells(output.error), _verdict(output.verdict))
-                for output in comparison.outputs
+                for output in outputs
             ),
             ("name", "type", "max error", "differ", "SQNR", "verdict"),
             right=(2, 3, 4),
@@ -38,13 +51,15 @@ def print_comparison(comparison: Comparison, every_operator: bool = False) -> No
     for warning in comparison.warnings:
         terminal.say(f"Warning: {warning}.", "yellow")
     is_sure = not (comparison.caveats or comparison.stale)
-    terminal.say(
-        comparison.summary, f"bold {'red' if not comparison.passed else 'green' if is_sure else 'yellow'}"
-    )
+    terminal.say(summary, f"bold {'red' if not comparison.passed else 'green' if is_sure else 'yellow'}")
     if first := comparison.first_suspect:
         terminal.table([line] for line in wording.evidence(first))
     for failure in wording.other_failures(comparison):
         terminal.say(failure, "red")
+
+
+def _concern(output: OutputResult) -> tuple[int, float]:
+    return output.verdict.rank, output.error.max_abs if output.error else 0
 
 
 def _print_operators(comparison: Comparison, every_operator: bool) -> None:

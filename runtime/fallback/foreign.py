@@ -63,8 +63,9 @@ def _in_child(
 class Foreign:
     """One model on one of LiteRT's kernel sets. It is opened when first needed."""
 
-    def __init__(self, content: bytes, kernels: Kernels, preserve: bool = False) -> None:
+    def __init__(self, content: bytes, kernels: Kernels, preserve: bool = False, threads: int = 1) -> None:
         self.kernels, self._content, self._preserve = kernels, content, preserve
+        self._threads = threads
         self._native: Any = None
         self._prepared: dict[int, tuple[Shape, ...]] = {}
         self._proven: set[tuple[int, tuple[Shape, ...], bool]] = set()
@@ -118,11 +119,18 @@ class Foreign:
         except _FAILURES as error:
             raise _rejection(error, "failed to run it") from error
 
+    def run_again(self, subgraph: int) -> None:
+        """Repeat a job on the inputs that are in place, and leave the results there."""
+        self._native.Invoke(subgraph)
+
     def _allocate(self, job: Job) -> None:
         if self._native is None:
             # The public methods reach only the first subgraph, so we use the object behind them.
             self._litert = open_litert(
-                self._content, self.kernels, experimental_preserve_all_tensors=self._preserve
+                self._content,
+                self.kernels,
+                experimental_preserve_all_tensors=self._preserve,
+                num_threads=self._threads,
             )
             self._native = self._litert._interpreter
         self._prepared.pop(job.subgraph, None)

@@ -152,7 +152,7 @@ def test_a_fault_after_an_abort_is_still_found(monkeypatch):
 
 
 def test_a_long_batch_is_cut_short(monkeypatch):
-    monkeypatch.setattr(comparing, "_MOST_SAMPLES", 2)
+    monkeypatch.setattr(comparing, "MOST_SAMPLES", 2)
     comparison = tfemu.compare(MODEL, np.zeros((5, 12, 12, 8), np.int8), side="numpy")
     assert comparison.operators[0].local.values == 2 * 1152
     assert "--dataset takes all 5" in comparison.notes[0]

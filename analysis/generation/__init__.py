@@ -1,0 +1,1 @@
+"""Runs of several steps, in which outputs come back as inputs, as a language model's cache does."""

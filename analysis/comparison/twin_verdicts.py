@@ -6,7 +6,7 @@ from dataclasses import replace
 from tfemu.analysis.comparison.outputs import TWIN_LEAST_SQNR_DB, holds_probabilities, shown_in
 from tfemu.analysis.comparison.result import OperatorResult, Verdict
 from tfemu.analysis.scales import STANDS_FOR_INFINITY, destroying_scales, rescaled_for
-from tfemu.parsers.inputs.values import quantization_of
+from tfemu.parsers.inputs.values import integer_range, quantization_of
 from tfemu.parsers.model import Subgraph
 
 
@@ -56,6 +56,12 @@ def _objection(subgraph: Subgraph, row: OperatorResult, matters: bool) -> str:
     )
     if terms and error.max_abs < terms.scale and not matters:
         return ""
+    if (
+        worst
+        and (error.max_steps or 0) > 1
+        and worst.got_stored in integer_range(subgraph.tensors[row.tensor])
+    ):
+        return f"its range ends at {worst.got:.3g} and clips {worst.expected:.3g}, which leaves {left}"
     if error.max_steps is None or error.max_steps > 1:
         return f"its own noise leaves {left}"
     quantization = quantization_of(subgraph.tensors[row.tensor])

@@ -4,7 +4,7 @@ from tfemu.analysis.comparison.metrics import Metrics
 from tfemu.analysis.comparison.result import Comparison, OperatorResult
 from tfemu.analysis.text import counted
 
-_LEAST_STEPS_SHOWN = 0.05
+_LEAST_STEPS_SHOWN, _MOST_STEPS_SHOWN = 0.05, 1e6
 
 
 def steps(count: float) -> str:
@@ -21,8 +21,8 @@ def cells(error: Metrics | None) -> tuple[str, str, str]:
         return "-", "", ""
     if not error.differing:
         return "0", "", ""
-    # A scale may be so coarse that a whole tensor is lost within a fraction of a step.
-    in_steps = error.max_steps is not None and error.max_steps >= _LEAST_STEPS_SHOWN
+    # A scale may be so coarse that a whole tensor is lost within a fraction of a step, or as fine.
+    in_steps = error.max_steps is not None and _LEAST_STEPS_SHOWN <= error.max_steps < _MOST_STEPS_SHOWN
     largest = steps(error.max_steps or 0) if in_steps else f"{error.max_abs:.3g}"
     if not error.is_finite:
         largest = "NaN" if error.nan[0] != error.nan[1] else "inf"

@@ -52,10 +52,11 @@ def _hugging_face(library: Any, content: bytes) -> Tokenizer:
     loaded = library.Tokenizer.from_str(json.dumps(described | {"padding": None, "truncation": None}))
     # From version 1 this is a step of its own. The converter's own environment holds an older one.
     loaded = loaded.compile() if hasattr(loaded, "compile") else loaded
+    special = (token["content"] for token in described.get("added_tokens", ()) if token["special"])
     return Tokenizer(
         lambda text: list(loaded.encode(text).ids),
         lambda tokens: str(loaded.decode(list(tokens), skip_special_tokens=False)),
-        frozenset(token["id"] for token in described.get("added_tokens", ()) if token["special"]),
+        frozenset(map(loaded.token_to_id, special)),
     )
 
 

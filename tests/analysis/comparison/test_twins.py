@@ -136,6 +136,13 @@ def test_an_output_that_vanishes_within_one_step(tmp_path):
     assert "its scale of 3 leaves a signal-to-noise ratio of 0.0 dB" in compared(tmp_path, build).summary
 
 
+def test_a_range_that_calibration_left_too_narrow(tmp_path):
+    def build(b):
+        return b.build([b.dense(b.data([8, 8], 0.01), np.eye(8) / 2, scale=1e-11)])
+
+    assert "e-09 and clips" in compared(tmp_path, build).summary
+
+
 def test_scores_that_are_rightly_near_zero(tmp_path):
     def build(b):
         return b.build([b.layer("LOGISTIC", [b.data([8], 0.1)], [8], 1 / 256, -128)])

@@ -44,13 +44,13 @@ def product_in_blocks(d):
     return _product(d, INT8, WeightFormat(INT8, bits, block))
 
 
-@family(8)
+@family(8, is_generic=True)
 def product_of_floats(d):
     formats = [WeightFormat(INT8, bits) for bits in (8, 4)]
     return _product(d, FLOAT32, d.in_turn(*map(WeightFormat.plain, (FLOAT32, FLOAT16)), *formats))
 
 
-@family(6)
+@family(6, is_generic=True)
 def quantize_rows(d):
     asymmetric, chosen, shape = d.in_turn(False, True), d.in_turn(0, 1, 2), d.shape()
     x = d.values(shape, FLOAT32, special=d.pick(False, True)) * d.pick(1, 0.37, 1e-3)
@@ -58,13 +58,13 @@ def quantize_rows(d):
     return d.nodes[-1].outputs[chosen]
 
 
-@family(4)
+@family(4, is_generic=True)
 def normalize(d):
     d.tolerance = SUMS
     return d.add(Normalize(d.in_turn(False, True), 1e-3), d.feed(d.values(d.shape(), FLOAT32)))
 
 
-@family(2)
+@family(2, is_generic=True)
 def rotary(d):
     *leading, half = d.shape()
     shape = (*d.broadcastable(tuple(leading)), d.in_turn(half, 2 * half))
@@ -80,7 +80,7 @@ def _in_any_order(d, shape):
     )
 
 
-@family(6)
+@family(6, is_generic=True)
 def attention(d):
     d.tolerance = SUMS
     mask_type, queries = d.in_turn(None, FLOAT32, BOOL), d.in_turn(d.between(1, 4), d.between(5, 90))

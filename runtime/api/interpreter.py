@@ -240,7 +240,7 @@ class SignatureRunner:
             runner.set(self._inputs[name], value)
         with within_memory():
             runner.run()
-        return {name: runner.get(index) for name, index in self._outputs.items()}
+        return runner.get_named(self._outputs)
 
     def get_input_details(self) -> dict[str, dict[str, Any]]:
         return self._details(self._inputs)

@@ -1,19 +1,22 @@
 """One subgraph as a caller drives it: resize, allocate, set, run, get."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import Any, NoReturn
 
 import numpy as np
 
+from tfemu.delegate.counting import round_up
 from tfemu.errors import InputError, RunError
 from tfemu.limits import Limit, within_memory
 from tfemu.parsers.calls import entries_of, loop_results, results_of
 from tfemu.parsers.constants import constant_array, stored_count
 from tfemu.parsers.model import ABSENT, Array, Shape, Subgraph, Tensor
 from tfemu.runtime.linking import LinkedModule
+from tfemu.runtime.memory import ALIGNMENT
 from tfemu.runtime.session import Session
 from tfemu.runtime.strings import as_strings
 
@@ -40,6 +43,8 @@ class Runner:
         self.run: Callable[[], object] = _refuse_to_run
         self._numeric_inputs: dict[int, Array] = {}
         self._tensors: dict[int, Array] = {}
+        self._caches: dict[int, Array] = {}
+        """The outputs that are inputs updated in place, such as a language model's keys and values."""
 
     def allocate(self) -> None:
         """As in TFLite, this does nothing unless a shape has changed, and then it resets the variables."""
@@ -54,6 +59,9 @@ class Runner:
         self._numeric_inputs = {
             i: linked.tensors[i] for i in self._shapes if not linked.tensors[i].dtype.hasobject
         }
+        starts = {array.ctypes.data for array in self._numeric_inputs.values() if array.ndim}
+        outputs = ((i, linked.tensors[i]) for i in self.subgraph.outputs if i in linked.tensors)
+        self._caches = {i: array for i, array in outputs if array.ndim and array.ctypes.data in starts}
 
     def _may_be_passing(self) -> bool:
         """Tell whether the shapes may never come again: they are not the first, or a length is open."""
@@ -104,6 +112,11 @@ class Runner:
         if array is None:
             array = self.array(index)
         return array.copy() if array.ndim or array.dtype.hasobject else array[()]
+
+    def get_named(self, outputs: Mapping[str, int]) -> dict[str, Any]:
+        """Return copies of outputs, as `get` does."""
+        copies = _copied_together(self._caches) if self._caches else {}
+        return {name: copies.pop(i) if i in copies else self.get(i) for name, i in outputs.items()}
 
     def array(self, index: int) -> Array:
         """Return the tensor's own memory."""
@@ -162,6 +175,16 @@ class Runner:
 
     def _name(self, index: int) -> str:
         return f"tensor {index} {self.subgraph.tensors[index].name!r}"
+
+
+def _copied_together(arrays: Mapping[int, Array]) -> dict[int, Array]:
+    """One large block gets huge pages. Separate copies' page faults would outlast a decoding step."""
+    sizes = [round_up(array.nbytes, ALIGNMENT) for array in arrays.values()]
+    block, copies = np.empty(sum(sizes), np.uint8), {}
+    for (index, array), start in zip(arrays.items(), accumulate(sizes, initial=0), strict=False):
+        copies[index] = np.ndarray(array.shape, array.dtype, block, start)
+        copies[index][...] = array
+    return copies
 
 
 def _matches(shape: Shape, signature: Shape) -> bool:

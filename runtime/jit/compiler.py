@@ -12,6 +12,7 @@ import llvmlite
 from llvmlite import binding, ir
 
 from tfemu.delegate import layers
+from tfemu.errors import MissingDependency
 from tfemu.runtime.jit.cache import CodeCache
 from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.machine import Machine
@@ -84,10 +85,20 @@ def compile_object(routine: Routine, machine: Machine) -> bytes:
     return bytes(_target(machine).emit_object(build_module(routine, machine)))
 
 
+def _require_executable_memory() -> None:
+    """Without it, as under macOS's hardened runtime or some SELinux policies, the first call would crash."""
+    try:
+        binding.check_jit_execution()
+    except OSError as error:
+        advice = "this system does not let the process run generated code; choose the numpy backend alone"
+        raise MissingDependency(advice) from error
+
+
 class Library:
     """Routines loaded into this process. Their addresses hold as long as this object lives."""
 
     def __init__(self, routines: Iterable[Routine], machine: Machine) -> None:
+        _require_executable_memory()
         symbols = {routine: symbol(routine, machine) for routine in routines}
         cache, compiled = CodeCache(), False
         # The engine takes the target machine for its own.

@@ -21,6 +21,7 @@ from tests.support.graphs import Sketch, run_program
 from tests.support.oracle import assert_same
 from tests.support.random_graphs import RandomModel
 from tfemu import Interpreter
+from tfemu.errors import MissingDependency
 from tfemu.runtime.jit import cache, compiler
 from tfemu.runtime.jit.cache import CodeCache
 from tfemu.runtime.jit.driver import Drive
@@ -137,6 +138,12 @@ def test_a_folder_that_cannot_be_made_costs_a_compile(folder):
 def test_a_failure_to_write_costs_a_compile(folder, error):
     with patch("tempfile.NamedTemporaryFile", side_effect=error):
         assert compilations() == ROUTINES
+
+
+def test_a_system_that_forbids_generated_code_gives_an_error():
+    refusal = patch.object(compiler.binding, "check_jit_execution", side_effect=PermissionError())
+    with refusal, pytest.raises(MissingDependency, match="choose the numpy backend"):
+        compilations()
 
 
 def test_a_reader_never_sees_half_a_file(folder):

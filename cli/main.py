@@ -9,7 +9,21 @@ from typing import Annotated
 
 import typer
 
-from tfemu.cli import bench, compare, demo, dump_code, fix, fp16, inspect, ops, reduce, report, run, terminal
+from tfemu.cli import (
+    bench,
+    compare,
+    demo,
+    diff,
+    dump_code,
+    fix,
+    fp16,
+    inspect,
+    ops,
+    reduce,
+    report,
+    run,
+    terminal,
+)
 from tfemu.cli.options import examples
 from tfemu.errors import Error
 
@@ -34,6 +48,7 @@ _COMMANDS: list[tuple[Callable[..., None], str, str]] = [
     (run.run, run.EXAMPLES, "Run a model on your files, or on random inputs."),
     (report.report, report.EXAMPLES, "Show what a delegate would take, and why not the rest."),
     (fix.fix, fix.EXAMPLES, "Rewrite a model so that a delegate takes more of it."),
+    (diff.diff, diff.EXAMPLES, "Show what has changed between two models."),
     (compare.compare, compare.EXAMPLES, "Find the operator where two sides part."),
     (dump_code.dump_code, dump_code.EXAMPLES, "Write C that prints a device's tensors for compare."),
     (reduce.reduce, reduce.EXAMPLES, "Shrink a failing model to the least that still fails."),

@@ -43,6 +43,28 @@ ModelPath = Annotated[
         show_default=False,
     ),
 ]
+ModelPaths = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="MODEL...",
+        help="A .tflite file, or a bundle, zip or C file that holds one. Several, or a folder, give one table.",
+        show_default=False,
+    ),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="How many processes work at once. The default is one a core."),
+]
+Targets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--target",
+        "-t",
+        metavar="A,B",
+        help="Delegates such as armnn, xnnpack, gpu, ethos-u55 or tflite-micro, or TOML files. "
+        "Without it, the report is on tfemu's own kernels.",
+    ),
+]
 Inputs = Annotated[
     list[str] | None,
     typer.Option(

@@ -7,11 +7,11 @@ import sys
 from enum import StrEnum
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from tfemu.cli import options, terminal
+from tfemu.cli import batch, options, terminal
 from tfemu.errors import InputError
 
 EXAMPLES = options.examples(
@@ -19,6 +19,7 @@ EXAMPLES = options.examples(
     "tfemu report model.tflite --target gpu --output report.html",
     "tfemu report model.tflite --target armnn --force-cpu SOFTMAX,3-5",
     "tfemu report model.tflite --target tflite-micro:kernels=cmsis-nn --max-arena 64KiB -o ops.h",
+    "tfemu report models/ --target ethos-u55 --baseline old.json --output junit.xml",
     "tfemu report model.tflite --target my-npu.toml --min-delegated 90% --baseline old.json",
 )
 
@@ -34,16 +35,9 @@ class Format(StrEnum):
     HEADER = "header"
 
 
-Targets = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--target",
-        "-t",
-        metavar="A,B",
-        help="Delegates such as armnn, xnnpack, gpu, ethos-u55 or tflite-micro, or TOML files. "
-        "Without it, the report is on tfemu's own kernels.",
-    ),
-]
+_TABLE_FORMATS = {Format.TEXT: None, Format.JSON: ".json", Format.CSV: ".csv", Format.MARKDOWN: ".md"}
+
+
 Outputs = Annotated[
     list[Path] | None,
     typer.Option(
@@ -51,7 +45,7 @@ Outputs = Annotated[
         "-o",
         metavar="FILE",
         help="Save the report as .html, .json, .csv, .md, .dot or .overlay.json, or as a .h for Micro. "
-        "May be repeated.",
+        "For several models: .json, .csv, .md, or .xml for JUnit. May be repeated.",
     ),
 ]
 Shown = Annotated[Format, typer.Option("--format", case_sensitive=False, help="What to print.")]
@@ -89,8 +83,8 @@ Confirm = Annotated[
 
 
 def report(
-    model: options.ModelPath,
-    targets: Targets = None,
+    models: options.ModelPaths,
+    targets: options.Targets = None,
     outputs: Outputs = None,
     shown: Shown = Format.TEXT,
     json: options.Json = False,
@@ -104,11 +98,12 @@ def report(
     max_flash: MaxFlash = None,
     baseline: Baseline = None,
     confirm: Confirm = False,
+    workers: options.Workers = None,
 ) -> None:
     """Show which operators a delegate would take, why it refuses the others, and what to fix first."""
     from tfemu.analysis.files import check_output, write_output
     from tfemu.analysis.report import build
-    from tfemu.analysis.report.checks import failed_checks, read_baseline
+    from tfemu.analysis.report.checks import failed_checks, read_baseline, read_baselines
     from tfemu.analysis.report.formats import RENDERERS, format_of
     from tfemu.cli.views.report import print_report
 
@@ -116,22 +111,48 @@ def report(
         raise InputError(f"--json and --format {shown} cannot both be printed; save one with --output")
     shown = Format.JSON if json else shown
     least = None if min_delegated is None else _share(min_delegated)
-    arena, flash = _size("--max-arena", max_arena), _size("--max-flash", max_flash)
-    earlier = read_baseline(baseline) if baseline else None
-    sources = options.input_paths(model, None, baseline, *options.target_paths(*targets or ()))
+    limits: dict[str, Any] = {
+        "min_delegated": least,
+        "max_partitions": max_partitions,
+        "max_arena": _size("--max-arena", max_arena),
+        "max_flash": _size("--max-flash", max_flash),
+    }
+    choices: dict[str, Any] = {
+        "targets": targets,
+        "force_cpu": force_cpu or (),
+        "max_delegated_partitions": max_delegated_partitions,
+        "min_nodes_per_partition": min_nodes_per_partition,
+        "confirm": confirm,
+    }
+    sources = options.input_paths(models[0], None, baseline, *options.target_paths(*targets or ()))
+    if batch.is_wanted(models, outputs):
+        from tfemu.analysis.batch.tasks import ReportOne
+        from tfemu.analysis.report.wording import SUMMARY_COLUMNS
+
+        if shown not in _TABLE_FORMATS:
+            raise InputError(f"--format {shown} shows one model, not a table of them")
+        build._find_targets(targets)  # A mistake here would otherwise be every model's error.
+        baselines = read_baselines(baseline) if baseline else None
+        if baseline and len(models) == 1 and not models[0].is_dir():
+            baselines = {models[0].name: read_baseline(baseline, models[0].name)}
+        batch.run(
+            "report",
+            SUMMARY_COLUMNS,
+            ReportOne(choices, limits, baselines),
+            models,
+            outputs=outputs,
+            printed=_TABLE_FORMATS[shown],
+            workers=workers,
+            sources=sources,
+            expected=baselines or (),
+        )
+    earlier = read_baseline(baseline, models[0].name) if baseline else None
     for path in outputs or ():
         check_output(path, sources)
     formats = {path: format_of(path) for path in outputs or ()}
 
-    result = build.report(
-        model,
-        targets,
-        force_cpu=force_cpu or (),
-        max_delegated_partitions=max_delegated_partitions,
-        min_nodes_per_partition=min_nodes_per_partition,
-        confirm=confirm,
-    )
-    failed = failed_checks(result, least, max_partitions, earlier, arena, flash)
+    result = build.report(models[0], **choices)
+    failed = failed_checks(result, baseline=earlier, **limits)
     for path, content in [(path, RENDERERS[name](result)) for path, name in formats.items()]:
         write_output(path, content, sources)
     if shown == Format.TEXT:

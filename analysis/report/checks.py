@@ -13,6 +13,7 @@ from tfemu.analysis.report.result import SCHEMA, Report, TargetReport
 from tfemu.analysis.text import counted
 from tfemu.delegate.targets.memory import LIVE_TENSORS
 from tfemu.errors import InputError
+from tfemu.parsers.names import suggestion
 
 _DOES_NOT_RUN = "the model does not run"
 # What must not grow, and by what share it may. Training again changes a file's names and its compression.
@@ -122,8 +123,16 @@ def _regressions(old: Outline, new: Outline) -> Iterator[str]:
         yield f"it leaves {after[name]} {name} on the CPU, but left {before[name]} in the baseline"
 
 
-def read_baseline(path: Path) -> dict[str, Outline]:
-    """Read what `--json` printed, by target."""
+def read_baseline(path: Path, model: str) -> dict[str, Outline]:
+    """Read one model's outline on each target. A report of one model serves whatever that was called."""
+    baselines = read_baselines(path)
+    if model not in baselines and len(baselines) != 1:
+        raise InputError(f"the baseline {path} has no model {model!r}{suggestion(model, baselines)}")
+    return baselines[model if model in baselines else next(iter(baselines))]
+
+
+def read_baselines(path: Path) -> dict[str, dict[str, Outline]]:
+    """Read what `--json` printed for one model or several, by model and target."""
     advice = "make one with `tfemu report MODEL --json`"
     try:
         data = json.loads(path.read_bytes())
@@ -134,9 +143,17 @@ def read_baseline(path: Path) -> dict[str, Outline]:
     try:
         if (schema := _field(data, "schema", int)) != SCHEMA:
             raise InputError(f"its schema is {schema}, not {SCHEMA}")
-        return {_field(target, "target", str): _outline(target) for target in _field(data, "targets", list)}
+        if "models" not in data:
+            return {str(data.get("model")): _outlines(data)}
+        entries = _field(data, "models", list)
+        results = {_field(each, "name", str): _field(each, "result", dict, type(None)) for each in entries}
+        return {name: _outlines(result) for name, result in results.items() if result is not None}
     except InputError as error:
         raise InputError(f"the baseline {path} is not a report: {error}; {advice}") from None
+
+
+def _outlines(report: Any) -> dict[str, Outline]:
+    return {_field(target, "target", str): _outline(target) for target in _field(report, "targets", list)}
 
 
 def _outline(target: Any) -> Outline:

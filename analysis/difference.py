@@ -49,7 +49,7 @@ def _paired(old: Mapping[str, Any], new: Mapping[str, Any], absent: object = Non
     return {key: [old.get(key, absent), new.get(key, absent)] for key in {**old, **new}}
 
 
-def _changed(old: Mapping[str, Any], new: Mapping[str, Any], absent: object) -> dict[str, list[Any]]:
+def _changed(old: Mapping[str, Any], new: Mapping[str, Any], *, absent: object) -> dict[str, list[Any]]:
     return {key: pair for key, pair in _paired(old, new, absent).items() if pair[0] != pair[1]}
 
 
@@ -89,7 +89,8 @@ def _edits(old: Sequence[OperatorSummary], new: Sequence[OperatorSummary]) -> It
         ]
 
     gists = [[(each.op, each.macs, *map(str, each.outputs)) for each in side] for side in (old, new)]
-    for kind, start, end, new_start, new_end in SequenceMatcher(None, *gists, autojunk=False).get_opcodes():
+    matcher = SequenceMatcher(None, gists[0], gists[1], autojunk=False)
+    for kind, start, end, new_start, new_end in matcher.get_opcodes():
         if kind != "equal":
             yield {"old": listed(old[start:end]), "new": listed(new[new_start:new_end])}
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tfemu.analysis.text import json_text
-from tfemu.cli import options, side_options, step_options, terminal
+from tfemu.cli import batch, options, side_options, step_options, terminal
 from tfemu.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,7 +34,6 @@ Outputs = Annotated[
         "--output", "-o", metavar="PATH", help="Save the result as .html, .csv or .json. May be repeated."
     ),
 ]
-Every = Annotated[bool, typer.Option("--all", help="List every operator.")]
 Dataset = Annotated[
     Path | None,
     typer.Option(metavar="PATH", help="Compare answers over a folder of samples, or an .npy or .npz batch."),
@@ -42,9 +41,6 @@ Dataset = Annotated[
 TrueClasses = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The data set's true classes, if its subfolders do not give them."),
-]
-Workers = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Processes for a data set. The default is one a core.")
 ]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run a data set on this Dask cluster.")
@@ -55,7 +51,7 @@ Resume = Annotated[
 
 
 def compare(
-    model: options.ModelPath,
+    models: options.ModelPaths,
     inputs: options.Inputs = None,
     target: options.Target = None,
     precision: options.Precision = None,
@@ -67,7 +63,7 @@ def compare(
     rtol: side_options.Rtol = None,
     max_steps: side_options.MaxSteps = None,
     outputs: Outputs = None,
-    every_operator: Every = False,
+    every_operator: options.EveryOperator = False,
     prompt: step_options.Prompt = None,
     tokens: step_options.Tokens = None,
     tokenizer: step_options.Tokenizer = None,
@@ -76,7 +72,7 @@ def compare(
     dataset: Dataset = None,
     classes: TrueClasses = None,
     labels: options.Labels = None,
-    workers: Workers = None,
+    workers: options.Workers = None,
     scheduler: Scheduler = None,
     resume: Resume = None,
     signature: options.Signature = None,
@@ -97,14 +93,15 @@ def compare(
     from tfemu.cli.views.comparison import print_comparison, print_evaluation
     from tfemu.parsers.reader import read_model
 
+    model, is_batch = models[0], batch.is_wanted(models, outputs)
     for_datasets = {
         "classes": classes,
         "labels": labels,
-        "workers": workers,
+        "workers": None if is_batch else workers,
         "scheduler": scheduler,
         "resume": resume,
     }
-    _check_combination(dataset, inputs, for_datasets, outputs or [])
+    _check_combination(dataset, inputs, for_datasets, [] if is_batch else outputs or [])
     strangers = {"input": inputs, "dataset": dataset, "feed": feed, "signature": signature}
     start = step_options.start_of_text(prompt, tokens, tokenizer, strangers)
     if dataset and (steps or feed):
@@ -114,11 +111,29 @@ def compare(
     for path in filter(None, [*(outputs or ()), resume]):
         check_output(path, sources)
 
-    parsed, limits = read_model(model), Limits(atol, rtol, max_steps)
+    limits = Limits(atol, rtol, max_steps)
     choices = side_options.choices(
         side, dump, against, target, precision, backends, threads, signature, force_cpu
     )
     preprocessing = options.preprocessing(mean, std, resize, bgr, values)
+    if is_batch:
+        from tfemu.analysis.batch.comparing import COMPARE_COLUMNS, CompareOne
+
+        if dataset or start is not None or steps or feed:
+            raise InputError("a data set, a prompt and --steps each take one model, and give no JUnit XML")
+        task = CompareOne(choices, limits, options.input_sources(inputs), preprocessing, seed)
+        printed = ".json" if json else None
+        batch.run(
+            "compare",
+            COMPARE_COLUMNS,
+            task,
+            models,
+            outputs=outputs,
+            printed=printed,
+            workers=workers,
+            sources=sources,
+        )
+    parsed = read_model(model)
     result: Comparison | Evaluation | StepwiseComparison
     if dataset:
         from tfemu.analysis.evaluation.evaluating import Data, Evaluator

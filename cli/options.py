@@ -47,7 +47,7 @@ ModelPaths = Annotated[
     list[Path],
     typer.Argument(
         metavar="MODEL...",
-        help="A .tflite file, or a bundle, zip or C file that holds one. Several, or a folder, give one table.",
+        help="A .tflite file, or a bundle, zip or C file that holds one. Several, or a folder, give a table.",
         show_default=False,
     ),
 ]
@@ -114,6 +114,7 @@ Fallback = Annotated[
 Threads = Annotated[
     int | None, typer.Option("--threads", min=1, metavar="N", help="How many threads to use.")
 ]
+EveryOperator = Annotated[bool, typer.Option("--all", help="List every operator.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Labels = Annotated[
     Path | None, typer.Option("--labels", metavar="FILE", help="Class names, in place of the model's own.")

@@ -89,6 +89,7 @@ def report(
     shown: Shown = Format.TEXT,
     json: options.Json = False,
     summary: Summary = False,
+    every_operator: options.EveryOperator = False,
     force_cpu: options.ForceCpu = None,
     max_delegated_partitions: KeptPartitions = None,
     min_nodes_per_partition: LeastNodes = None,
@@ -131,7 +132,7 @@ def report(
 
         if shown not in _TABLE_FORMATS:
             raise InputError(f"--format {shown} shows one model, not a table of them")
-        build._find_targets(targets)  # A mistake here would otherwise be every model's error.
+        build.find_targets(targets)  # A mistake here would otherwise be every model's error.
         baselines = read_baselines(baseline) if baseline else None
         if baseline and len(models) == 1 and not models[0].is_dir():
             baselines = {models[0].name: read_baseline(baseline, models[0].name)}
@@ -156,7 +157,7 @@ def report(
     for path, content in [(path, RENDERERS[name](result)) for path, name in formats.items()]:
         write_output(path, content, sources)
     if shown == Format.TEXT:
-        print_report(result, with_operators=not summary, saved=list(formats))
+        print_report(result, with_operators=not summary, saved=list(formats), every_operator=every_operator)
     else:
         sys.stdout.write(RENDERERS[shown](result))
     for message in failed:

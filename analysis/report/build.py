@@ -11,7 +11,15 @@ from tfemu.analysis.report.fixes import rank_fixes, with_advice
 from tfemu.analysis.report.layers import as_placed, wire
 from tfemu.analysis.report.memory import memory_use
 from tfemu.analysis.report.own import own_failures, own_target
-from tfemu.analysis.report.result import OperatorSummary, Output, PartitionCost, Report, TargetReport, Verdict
+from tfemu.analysis.report.result import (
+    OperatorSummary,
+    Output,
+    PartitionCost,
+    Report,
+    TargetReport,
+    TargetSummary,
+    Verdict,
+)
 from tfemu.analysis.summary import numerical_warnings
 from tfemu.delegate.arithmetic import ON_LITERT
 from tfemu.delegate.lowering.walk import describe
@@ -26,6 +34,7 @@ from tfemu.delegate.targets.selection import Selector
 from tfemu.errors import InputError
 from tfemu.limits import within_memory
 from tfemu.parsers.model import ABSENT, Model, Subgraph
+from tfemu.parsers.modules import composite_name, module_path
 from tfemu.parsers.operators import count_macs
 from tfemu.parsers.reader import ModelSource, read_model
 from tfemu.runtime.inference import survey_model
@@ -48,7 +57,7 @@ def report(
     max_delegated_partitions, min_nodes_per_partition: in place of each target's own; 0 lifts the limit.
     confirm: also ask each target's real tool, where it is installed. Otherwise nothing is executed.
     """
-    named = _find_targets(targets)
+    named = find_targets(targets)
     parsed = read_model(model)
     if not named and (compiled := target_compiled_for(parsed)):
         named = [compiled]
@@ -75,7 +84,7 @@ def report(
     )
 
 
-def _find_targets(targets: TargetLike | Iterable[TargetLike] | None) -> list[Target]:
+def find_targets(targets: TargetLike | Iterable[TargetLike] | None) -> list[Target]:
     if isinstance(targets, str) or not isinstance(targets, Iterable):
         targets = [] if targets is None else [targets]
     specs: list[TargetLike] = []
@@ -114,6 +123,8 @@ def _summaries(number: int, subgraph: Subgraph) -> list[OperatorSummary]:
             count_macs(subgraph, operator),
             tuple(output(tensor) for tensor in operator.outputs if tensor != ABSENT),
             tuple(sorted(after)),
+            module_path(subgraph, operator),
+            composite_name(operator),
         )
         for index, (operator, after) in enumerate(
             zip(subgraph.operators, predecessors(subgraph), strict=True)
@@ -150,10 +161,17 @@ def _target_report(
             if confirmation:
                 evidence = confirmation.grade_operator((number, index), evidence)
             verdicts.append(
-                Verdict(facts[number][index], operator, tuple(wiring.layers[index]), refusal, used, evidence)
+                Verdict(
+                    facts[number][index],
+                    operator,
+                    tuple(wiring.layers[index]),
+                    refusal,
+                    used.to_dict(),
+                    evidence,
+                )
             )
     return TargetReport(
-        target=placement.target,
+        target=TargetSummary.of(placement.target),
         verdicts=verdicts,
         steps=steps,
         partitions=costs.with_bodies(partitions, placement, macs),

@@ -13,7 +13,9 @@ from tfemu.analysis.report.result import Report, TargetReport, Verdict
 from tfemu.analysis.text import csv_text, json_text, markdown, markdown_table, site
 from tfemu.errors import InputError
 
-_CSV_COLUMNS = "target subgraph index op output macs partition backend layers reasons warnings evidence"
+_CSV_COLUMNS = (
+    "target subgraph index op output macs partition backend layers reasons warnings evidence module"
+)
 
 
 def to_json(report: Report) -> str:
@@ -40,6 +42,7 @@ def _csv_row(target: TargetReport, verdict: Verdict) -> list[object]:
         *place,
         *lists,
         verdict.evidence.value,
+        str(facts.module or ""),
     ]
 
 
@@ -53,7 +56,7 @@ def to_markdown(report: Report) -> str:
     rows = (
         [
             site(facts.subgraph, facts.index),
-            facts.op,
+            f"{facts.label} in {facts.module}" if facts.module else facts.label,
             *map(wording.place, verdicts),
             wording.layers(verdicts),
             "; ".join(wording.remarks(report, verdicts)),

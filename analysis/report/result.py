@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfemu.analysis.confirmation.confirming import Confirmation
 from tfemu.analysis.text import tensor_type
-from tfemu.delegate.arithmetic import Arithmetic
 from tfemu.delegate.placement import Failure, OperatorPlacement
 from tfemu.delegate.targets import Finding, Target
 from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.memory import MemoryUse
 from tfemu.parsers.model import Shape
+from tfemu.parsers.modules import ModulePath
 
 if TYPE_CHECKING:
     from tfemu.analysis.fixing.advice import Advice, Sites
@@ -41,10 +41,20 @@ class OperatorSummary:
     outputs: tuple[Output, ...]
     after: tuple[int, ...]
     """The operators of its subgraph that it waits for."""
+    module: ModulePath | None = None
+    composite: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.op} {self.composite}" if self.composite else self.op
 
     def to_dict(self) -> dict[str, Any]:
         outputs = [vars(output) | {"shape": list(output.shape)} for output in self.outputs]
-        return vars(self) | {"outputs": outputs, "after": list(self.after)}
+        return vars(self) | {
+            "outputs": outputs,
+            "after": list(self.after),
+            "module": self.module and str(self.module),
+        }
 
 
 @dataclass(frozen=True)
@@ -56,7 +66,7 @@ class Verdict:
     layers: tuple[str, ...]
     not_emulated: str | None
     """Why tfemu cannot compute an operator that the target takes."""
-    arithmetic: Arithmetic
+    arithmetic: Mapping[str, Any]
     """What a run under this target computes it with."""
     evidence: Evidence
 
@@ -87,7 +97,7 @@ class Verdict:
             "failed_rules": [dict(vars(finding)) for finding in self.placement.failed],
             "backend": self.placement.backend,
             "warnings": self.warnings,
-            "arithmetic": self.arithmetic.to_dict(),
+            "arithmetic": dict(self.arithmetic),
             "evidence": self.evidence.value,
         }
 
@@ -137,6 +147,10 @@ class Fix:
     has_own_hints: bool = False
     """The target is a user's, whose hints are shown whatever the rewrites can do."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the search's result, and not the model that it needs."""
+        return vars(self) | {"advisor": partial(dict, self.advisor())}
+
     @property
     def advice(self) -> "Advice | None":
         return self.advisor().get(self.sites)
@@ -174,8 +188,34 @@ class Share:
 
 
 @dataclass(frozen=True)
+class TargetSummary:
+    """A target without its rules, which are functions and would keep a report from being pickled."""
+
+    name: str
+    description: str
+    version: str
+    verification: str
+    evidence: Evidence
+    compiled_operator: str | None
+
+    @classmethod
+    def of(cls, target: Target) -> "TargetSummary":
+        """A verdict on the whole model is as weak as that of the weakest backend."""
+        grades = [target.evidence_on(backend.name) for backend in target.backends]
+        weakest = max(grades, key=list(Evidence).index)
+        return cls(
+            target.name,
+            target.description,
+            target.version,
+            target.verification,
+            weakest,
+            target.compiled_operator,
+        )
+
+
+@dataclass(frozen=True)
 class TargetReport:
-    target: Target
+    target: TargetSummary
     verdicts: Sequence[Verdict]
     steps: Sequence[Sequence[Step]]
     """For each subgraph."""
@@ -197,9 +237,7 @@ class TargetReport:
 
     @property
     def evidence(self) -> Evidence:
-        """A verdict on the whole model is as weak as that of the weakest backend that it uses."""
-        grades = [self.target.evidence_on(backend.name) for backend in self.target.backends]
-        predicted = max(grades, key=list(Evidence).index)
+        predicted = self.target.evidence
         return self.confirmation.grade(predicted) if self.confirmation else predicted
 
     @cached_property

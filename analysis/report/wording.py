@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from math import floor
 
-from tfemu.analysis.report.result import Fix, Report, Share, TargetReport, Verdict
+from tfemu.analysis.folding import Fold, Row, fold
+from tfemu.analysis.report.result import Fix, OperatorSummary, Report, Share, TargetReport, Verdict
 from tfemu.analysis.text import counted, site
 from tfemu.delegate.placement import Failure
 from tfemu.delegate.targets.memory import LIVE_TENSORS
@@ -44,6 +45,25 @@ def place(verdict: Verdict) -> str:
 def layers(verdicts: Sequence[Verdict]) -> str:
     """Return an operator's layers on the first target that takes it."""
     return ", ".join(next((verdict.layers for verdict in verdicts if verdict.layers), ()))
+
+
+def folded(
+    report: Report, every_operator: bool
+) -> Sequence[tuple[OperatorSummary, Sequence[Verdict]] | Fold]:
+    """Return the rows of the table of operators. A block is folded only if every target treats it alike."""
+    rows = list(report.side_by_side())
+    if every_operator:
+        return rows
+
+    def gist(facts: OperatorSummary, verdicts: Sequence[Verdict]) -> tuple[object, ...]:
+        said = (
+            (each.partition is None, each.placement.backend, *each.reasons, *each.warnings)
+            for each in verdicts
+        )
+        return facts.label, *map(str, facts.outputs), *said
+
+    shown = fold([Row(facts.subgraph, facts.module, gist(facts, verdicts)) for facts, verdicts in rows])
+    return [entry if isinstance(entry, Fold) else rows[entry] for entry in shown]
 
 
 def remarks(report: Report, verdicts: Sequence[Verdict]) -> list[str]:

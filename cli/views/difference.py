@@ -38,7 +38,10 @@ def print_difference(found: Mapping[str, Any], old: str, new: str) -> None:
         for sign, side in (("-", "old"), ("+", "new"))
         for each in change[side]
     ]
-    terminal.table(rows[:_OPERATORS_SHOWN] or [["They have the same kinds and results, in the same order."]])
+    if rows:
+        terminal.table(rows[:_OPERATORS_SHOWN])
+    else:
+        terminal.say("  They have the same kinds and results, in the same order.")
     if len(rows) > _OPERATORS_SHOWN:
         terminal.say(f"  and {len(rows) - _OPERATORS_SHOWN:,} more; see --json", "dim")
     for target in found["targets"]:

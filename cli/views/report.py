@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.segment import Segment, Segments
 from rich.style import Style
 
+from tfemu.analysis.folding import Fold
 from tfemu.analysis.report import memory_wording, wording
 from tfemu.analysis.report.result import Fix, Report, TargetReport
 from tfemu.analysis.text import printable, site
@@ -14,14 +15,16 @@ from tfemu.delegate.targets.evidence import Evidence
 
 _ITEMS_SHOWN = 10
 _FIXES_SHOWN = 5
-_WIDEST_COLUMN = 32
+_WIDEST_COLUMN = 40
 _DIM, _DELEGATED, _REFUSED = Style(dim=True), Style(color="green"), Style(color="yellow")
 
 
-def print_report(report: Report, with_operators: bool, saved: Sequence[Path]) -> None:
+def print_report(
+    report: Report, with_operators: bool, saved: Sequence[Path], every_operator: bool = False
+) -> None:
     terminal.say(report.model, "bold")
     if with_operators:
-        _print_operators(report)
+        _print_operators(report, every_operator)
     for target in report.targets:
         _print_target(target)
     terminal.heading("Delegated")
@@ -43,19 +46,33 @@ def _print_fix(fix: Fix, target: TargetReport, lead: str) -> None:
         terminal.say(f"     {hint}")
 
 
-def _print_operators(report: Report) -> None:
+def _print_operators(report: Report, every_operator: bool) -> None:
     """Pad the columns by hand: Rich's tables take a millisecond a row, and have no rows that span."""
     head = ["#", "operator", "output", *(printable(target.name) for target in report.targets), "layers"]
-    rows, remarks = [head], [list[str]()]
-    for facts, verdicts in report.side_by_side():
+    rows, remarks, above = [head], [list[str]()], [list[str]()]
+    module, pending = None, list[str]()
+    for entry in wording.folded(report, every_operator):
+        if isinstance(entry, Fold):
+            pending.append(f"... {entry}")
+            continue
+        facts, verdicts = entry
+        if facts.module and facts.module != module:
+            pending.append(str(module := facts.module))
+        above.append(pending)
+        pending = []
         output = str(facts.outputs[0]) if facts.outputs else ""
         number, places = site(facts.subgraph, facts.index), map(wording.place, verdicts)
-        rows.append([number, printable(facts.op), output, *places, wording.layers(verdicts)])
+        rows.append([number, printable(facts.label), output, *places, wording.layers(verdicts)])
         remarks.append(wording.remarks(report, verdicts))
     widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
 
     segments = []
-    for row, texts in zip(rows, remarks, strict=True):
+
+    def headings(lines: Sequence[str]) -> list[Segment]:
+        return [Segment(f"{' ' * (widths[0] + 4)}{printable(line)}\n", _DIM) for line in lines]
+
+    for row, texts, lines in zip(rows, remarks, above, strict=True):
+        segments += headings(lines)
         cells = [row[0].rjust(widths[0]), *map(str.ljust, row[1:-1], widths[1:]), row[-1]]
         if not cells[-1]:
             cells[-2:] = [row[-2]]
@@ -65,7 +82,7 @@ def _print_operators(report: Report) -> None:
             segments.append(Segment(f"  {cell}", _DIM if row is head else style))
         segments += [Segment(f"\n{' ' * (widths[0] + 6)}{printable(text)}", _REFUSED) for text in texts]
         segments.append(Segment.line())
-    terminal.console().print(Segments(segments), crop=False)
+    terminal.console().print(Segments(segments + headings(pending)), crop=False)
 
 
 def _print_target(target: TargetReport) -> None:

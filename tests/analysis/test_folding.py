@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support.cli import run_cli
 from tests.support.models import ModelBuilder
 from tfemu.analysis.folding import Fold, Row, fold
 from tfemu.parsers.modules import ModulePath, module_path
@@ -43,3 +44,18 @@ def test_only_blocks_that_are_alike_throughout_are_folded():
 
 def test_a_short_table_stays_whole():
     assert fold(blocks("a", "a", "a")) == list(range(90))
+
+
+def test_a_report_shows_modules_and_folds_what_a_target_treats_alike(tmp_path):
+    b = ModelBuilder()
+    x = b.input([1, 4], np.float32)
+    for block in range(40):
+        for name in ("NEG", "SIGN" if block == 20 else "ABS", "NEG"):
+            x, before = b.tensor([1, 4], np.float32, name=f"app.Net/app.Block_{block}/app.Mlp_mlp;"), x
+            b.op(name, [before], [x])
+    (tmp_path / "m.tflite").write_bytes(b.build([x]))
+    text = run_cli("report", tmp_path / "m.tflite", "-t", "xnnpack").stdout
+    assert "Block[20].mlp" in text
+    assert "Block[21] to [39]: the same as [0], 57 operators" in text
+    assert "Block[39].mlp" in run_cli("report", tmp_path / "m.tflite", "--all").stdout
+    assert run_cli("report", tmp_path / "m.tflite", "--json").json["operators"][4]["module"] == "Block[1].mlp"

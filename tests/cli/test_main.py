@@ -11,7 +11,9 @@ from tfemu.errors import Error
 from tfemu.models import DIGITS_MODEL
 from tfemu.parsers import reader
 
-COMMANDS = [command.name or command.callback.__name__ for command in app.registered_commands]
+COMMANDS = [
+    command.name or command.callback.__name__.replace("_", "-") for command in app.registered_commands
+]
 
 
 def python(script, **variables):

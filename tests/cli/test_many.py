@@ -57,6 +57,25 @@ def test_one_baseline_and_junit_for_a_folder(folder, tmp_path):
     assert run_cli("report", moved / "a.tflite", *common, "--baseline", baseline).status == 0
 
 
+def test_compare_gives_each_model_a_row(folder):
+    found = run_cli(
+        "compare",
+        folder / "a.tflite",
+        folder / "inner",
+        "--target",
+        "xnnpack",
+        "--backends",
+        "numpy",
+        "--workers",
+        1,
+        "--json",
+    )
+    assert (found.status, [(each["name"], each["result"]["passed"]) for each in found.json["models"]]) == (
+        0,
+        [("a.tflite", True), ("B.TFLITE", True)],
+    )
+
+
 def test_mistakes_that_concern_every_model_are_one_error(folder, tmp_path):
     assert "unknown target" in run_cli("report", folder, "--target", "xnpak").error
     assert "a table of models" in run_cli("report", folder, "--output", tmp_path / "a.html").error

@@ -1,6 +1,7 @@
 """What a verdict rests on: inferred shapes, a compiler's output, and the real tool's word."""
 
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -133,3 +134,9 @@ def test_the_kinds_of_disagreement(target, answer, kinds):
 )
 def test_rounding_is_not_a_wrong_value(got, is_wrong):
     assert bool(how_wrong(read_model(chain("NEG")), [np.array(got)], [np.arange(1.0, 5)])) == is_wrong
+
+
+@pytest.mark.parametrize("targets", [None, "armnn,xnnpack,gpu,ethos-u55,tflite-micro"])
+def test_a_report_can_be_pickled(targets):
+    report = tfemu.report(chain("NEG", "SIGN", "ABS"), targets)
+    assert pickle.loads(pickle.dumps(report)).to_dict() == report.to_dict()

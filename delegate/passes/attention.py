@@ -89,15 +89,22 @@ def _scores(graph: Rewriter, x: Value) -> _Scores | None:
         return found
     if (node := _maker(graph, x)) is None:
         return None
-    choices: list[tuple[Value, Value, float | None]] = [
-        (*pair, None) for pair in operands(node, BinaryOp.ADD)
-    ]
+    choices: list[tuple[Value, Value, float | None]] = []
+    # Without the clamp, as in some targets' arithmetic, a query whose keys are all masked gives NaN.
+    if _is_clamped(graph, x):
+        choices += [(*pair, None) for pair in operands(node, BinaryOp.ADD)]
     if isinstance(node.layer, Select) and scalar(node.inputs[2]) is not None:
         choices.append((node.inputs[1], node.inputs[0], scalar(node.inputs[2])))
     for unmasked, mask, masked_score in choices:
         if unmasked.size == x.size and unmasked.rank >= 2 and (found := _scaled(graph, unmasked)):
             return replace(found, mask=mask, masked_score=masked_score, masked_shape=node.output.shape)
     return None
+
+
+def _is_clamped(graph: Rewriter, x: Value) -> bool:
+    while (node := graph.producer(x)) and isinstance(node.layer, Reshape):
+        x = node.inputs[0]
+    return node is not None and keeps_finite(node)
 
 
 def _scaled(graph: Rewriter, x: Value) -> _Scores | None:

@@ -3,7 +3,10 @@
 from itertools import accumulate
 from operator import mul
 
+import numpy as np
+
 from tfemu.delegate.graph import Graph, Node, Value
+from tfemu.delegate.layers.elementwise import Binary, Clamp, Unary
 from tfemu.delegate.layers.movement import Concat, Reshape, Transpose
 from tfemu.delegate.passes.rewriter import Rewriter, apply_rule
 from tfemu.parsers.model import Shape
@@ -11,6 +14,30 @@ from tfemu.parsers.model import Shape
 
 def hoist_transposes(graph: Graph) -> Graph:
     return apply_rule(graph, _hoist)
+
+
+def sink_reshapes(graph: Graph) -> Graph:
+    """Move the Reshape after a Transpose behind a float function, such as a 1-D convolution's GELU."""
+    transposed: set[Value] = set()
+
+    def sink(rewriter: Rewriter, node: Node) -> Value | None:
+        if isinstance(node.layer, Transpose):
+            transposed.add(node.output)
+        if not isinstance(node.layer, Unary | Binary | Clamp) or node.output.dtype != np.float32:
+            return None
+        sources = {x: _reshaped_from(rewriter, x) for x in node.inputs if x.rank}
+        moves = all(source is not x and source in transposed for x, source in sources.items())
+        if not moves or len({(x.shape, source.shape) for x, source in sources.items()}) != 1:
+            return None
+        transposed.add(result := rewriter.add(node.layer, *(sources.get(x, x) for x in node.inputs)))
+        return rewriter.add(Reshape(node.output.shape), result)
+
+    return apply_rule(graph, sink)
+
+
+def _reshaped_from(graph: Rewriter, x: Value) -> Value:
+    producer = graph.producer(x)
+    return producer.inputs[0] if producer and isinstance(producer.layer, Reshape) else x
 
 
 def _hoist(graph: Rewriter, node: Node) -> Value | None:

@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeVar
 from tfemu.delegate.graph import Graph, Layer, Node, Value
 from tfemu.delegate.layers.elementwise import Elementwise
 from tfemu.delegate.layers.movement import ChannelShuffle, Concat, Pad, Reshape, Slice, Tile, Transpose
-from tfemu.delegate.passes.hoisting import hoist_transposes
-from tfemu.delegate.passes.identities import moves_only_unit_axes
+from tfemu.delegate.passes.hoisting import hoist_transposes, sink_reshapes
+from tfemu.delegate.passes.identities import merge_reshapes, moves_only_unit_axes
 
 Order = tuple[int, ...]
 Item = TypeVar("Item")
@@ -32,7 +32,7 @@ def cancel_transposes(graph: Graph) -> Graph:
     if not any(isinstance(node.layer, Transpose) for node in graph.nodes):
         return graph
     graph = min(graph, _reorder(graph), key=_copying)
-    hoisted = hoist_transposes(graph)
+    hoisted = hoist_transposes(merge_reshapes(sink_reshapes(graph)))
     return graph if hoisted is graph else min(graph, _reorder(hoisted), key=_copying)
 
 

@@ -85,7 +85,8 @@ CASES = [
         )
         for rows in (1, 4)
     ),
-    connected(FLOAT, (0, 20), name="no_rows"),
+    *(connected(s, (0, 20), name="no_rows") for s in (FLOAT, HYBRID)),
+    *(connected(s, (20,), name="vector", keep_num_dims=True) for s in (FLOAT, HYBRID)),
     connected(FLOAT, (3, 0), (7, 0), "no_depth"),
     *(matmul(scheme) for scheme in MULTIPLIED),
     *(matmul(s, (2, 10, 3), (5, 10), "adjoints", adj_x=True, adj_y=True, constant=True) for s in MULTIPLIED),
@@ -94,7 +95,7 @@ CASES = [
         HYBRID_PER_CHANNEL, right=(10, 5), name="asymmetric", constant=True, asymmetric_quantize_inputs=True
     ),
     *(matmul(s, right=(10, 5), constant=True) for s in (PER_CHANNEL, schemes.INT16)),
-    *(matmul(s, (0, 3, 10), (1, 10, 5), "no_batches") for s in (FLOAT, SKEWED)),
+    *(matmul(s, (0, 3, 10), (1, 10, 5), "no_batches") for s in (FLOAT, SKEWED, HYBRID)),
     replace(matmul(SKEWED, name="int32_output"), outputs=Out(np.int32)),
 ]
 
@@ -141,7 +142,7 @@ def test_sparse_weights(scheme, block):
 
 
 @pytest.mark.parametrize("constant", [False, True])
-@pytest.mark.parametrize("scheme", [FLOAT, INT8])
+@pytest.mark.parametrize("scheme", [FLOAT, INT8, HYBRID])
 def test_a_product_of_no_depth_is_zero(scheme, constant):
     content, runs = matmul(scheme, (2, 3, 0), (2, 0, 5), constant=constant).build(runs=1)
     np.testing.assert_array_equal(run_tfemu(content, *runs)[0], np.full((2, 3, 5), scheme.zero_points[2]))

@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 
-from tests.support.graphs import layers_of
+from tests.support.graphs import Sketch, after, constant, labels, layers_of
 from tests.support.models import ModelBuilder
 from tests.support.oracle import EXACT, SUMS, assert_matches_litert
+from tfemu.delegate.layers.convolution import BatchMatMul
+from tfemu.delegate.layers.elementwise import Binary, BinaryOp
+from tfemu.delegate.layers.softmax import Softmax
+from tfemu.delegate.quantization import Bounds
 from tfemu.parsers import options
 
 
@@ -128,6 +132,15 @@ def test_what_is_not_quite_attention_stays(flaw):
     weights = f.softmax(masked, 0.5 if flaw == "beta" else 1.0)
     y = f.product(weights, f.input(2 if flaw == "values_add_heads" else 1, 6, 4))
     assert "Attention" not in f.check(y, *[scores] * (flaw == "scores_are_read"))
+
+
+def test_a_mask_that_is_added_without_a_clamp_stays():
+    s, product = Sketch(), BatchMatMul(stage=Bounds())
+    scores = s.add(product, s.input((5, 8)), s.input((8, 6)))
+    weights = s.add(Softmax(1.0), s.add(Binary(BinaryOp.ADD), scores, constant([-np.inf] * 6)))
+    assert "Attention" not in labels(
+        after("fuse_attention", s.graph(s.add(product, weights, s.input((6, 4)))))
+    )
 
 
 def test_projections_quantise_their_input_once():

@@ -22,6 +22,13 @@ def test_transposes_cancel_through_elementwise_layers_with_broadcast_operands():
     assert labels(cancelled(s.graph(s.add(TO_NHWC, x)))) == ["Add", "Reshape", "Mul", "Mul"]
 
 
+def test_they_cancel_through_a_function_between_reshapes():
+    s = Sketch()
+    x = s.chain(s.input((2, 1, 5, 4)), TO_NCHW, Reshape((2, 4, 5)))
+    y = s.add(MUL, x, s.add(RELU, s.add(ADD, x, constant(2))))
+    assert labels(cancelled(s.graph(s.chain(y, Reshape((2, 4, 1, 5)), TO_NHWC)))) == ["Add", "Clamp", "Mul"]
+
+
 def test_they_cancel_through_movement_layers():
     s = Sketch()
     a, b = (s.add(TO_NCHW, s.input(IMAGE)) for _ in "ab")

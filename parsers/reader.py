@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
+from weakref import WeakSet
 
 import numpy as np
 
@@ -33,6 +34,7 @@ ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _OPERATOR_NAMES = {code.value: code.name for code in BuiltinOperator}
 _TENSOR_TYPES = {kind.value: kind for kind in TensorType}
+_AS_READ: WeakSet[Model] = WeakSet()
 
 
 def read_model(source: ModelSource) -> Model:
@@ -58,7 +60,13 @@ def read_model(source: ModelSource) -> Model:
 def _read(data: memoryview, file: Path | None = None, name: str | None = None) -> Model:
     model = _Reader(*find_model(data, file, name)).model()
     validate(model)
+    _AS_READ.add(model)
     return model
+
+
+def is_as_read(model: Model) -> bool:
+    """Tell whether its `source` says all of it. A changed copy of a model keeps the original's."""
+    return model in _AS_READ and not model.external_weights
 
 
 class _Reader:

@@ -20,6 +20,7 @@ from tfemu.delegate.arithmetic import REFERENCE
 from tfemu.delegate.module import CompileOptions, Module
 from tfemu.limits import Limit
 from tfemu.parsers.model import Array, Model, Shape, Tensor
+from tfemu.parsers.reader import is_as_read
 from tfemu.runtime.jit.cache import MAXIMUM_BYTES, CodeCache
 from tfemu.runtime.program import Blueprint
 from tfemu.runtime.settings import Settings
@@ -46,19 +47,19 @@ class StartCache:
     def __init__(self, model: Model) -> None:
         assert model.source
         self._model, self._content = model, np.frombuffer(model.source, np.uint8)
-        self._files = CodeCache("starts")
+        self._files, self._digest = CodeCache("starts"), self._hash()
 
     @classmethod
     def of(cls, model: Model, settings: Settings) -> "StartCache | None":
-        """Return the cache of a model that has just been read, if its bytes and the settings say it all."""
+        """Return the model's cache, if its bytes and the settings say it all."""
         operators = [operator for subgraph in model.subgraphs for operator in subgraph.operators]
         is_plain = settings.arithmetic is REFERENCE and not (
             settings.arithmetic_overrides or settings.refused
         )
         # A script may register another function for a custom operator.
-        is_closed = not model.external_weights and all(operator.code != "CUSTOM" for operator in operators)
+        is_closed = is_as_read(model) and all(operator.code != "CUSTOM" for operator in operators)
         uses_jit = "jit" in settings.backends and find_spec("llvmlite")
-        suits = model.source and is_plain and is_closed and uses_jit and len(operators) >= _FEWEST_OPERATORS
+        suits = is_plain and is_closed and uses_jit and len(operators) >= _FEWEST_OPERATORS
         return cls(model) if suits else None
 
     def key(self, options: CompileOptions, subgraph: int, shapes: Sequence[Shape]) -> str:
@@ -75,13 +76,15 @@ class StartCache:
         return _Unpickler(stored, self._model, self._content).load() if stored else None
 
     def store(self, key: str, start: Start) -> None:
-        with suppress(_TooLarge):
+        # The file is mapped, and a converter may have written over it since it was read.
+        if self._hash() != self._digest:
+            return
+        with suppress(pickle.PicklingError):
             _Pickler(entry := _Entry(), self._model, self._content).dump(start)
             self._files.store(key, entry.getvalue())
             self._files.trim()
 
-    @functools.cached_property
-    def _digest(self) -> str:
+    def _hash(self) -> str:
         digest = hashlib.sha256()
         for start in range(0, self._content.size, _HASHED_AT_ONCE):
             digest.update((part := self._content[start : start + _HASHED_AT_ONCE]).data)
@@ -104,14 +107,10 @@ def _in_file(content: Array, offset: int, shape: Shape, dtype: Any, strides: Seq
     return np.ndarray(shape, dtype, content, offset, strides)
 
 
-class _TooLarge(Exception):
-    pass
-
-
 class _Entry(io.BytesIO):
     def write(self, data: Any) -> int:
         if self.tell() + memoryview(data).nbytes > _LARGEST_ENTRY:
-            raise _TooLarge
+            raise pickle.PicklingError("the entry would push too many others out")
         return super().write(data)
 
 
@@ -128,7 +127,12 @@ class _Pickler(pickle.Pickler):
                 return _in_file, (offset, array.shape, array.dtype, array.strides)
             return array.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
 
-        reducers = {np.ndarray: reduce_array, Tensor: lambda tensor: (_tensor, places[tensor])}
+        def reduce_tensor(tensor: Tensor) -> Any:
+            if tensor not in places and tensor.data is not None:
+                raise pickle.PicklingError("a lowering has made a constant tensor of its own")
+            return (_tensor, places[tensor]) if tensor in places else tensor.__reduce_ex__(2)
+
+        reducers = {np.ndarray: reduce_array, Tensor: reduce_tensor}
         self.dispatch_table = {**copyreg.dispatch_table, **reducers}
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
 

@@ -158,7 +158,8 @@ def _loop(walk: "StaticWalk", op: Sizing, *inputs: Bounded) -> list[Bounded]:
 def _checked(op: Sizing, kind: type[Eager], inputs: Sequence[Bounded]) -> Eager:
     """The lowering checks the types that pass in and out."""
     layer = op.lowering([x.value for x in inputs])
-    assert isinstance(layer, kind)
+    if not isinstance(layer, kind):
+        raise NotStatic
     return layer
 
 

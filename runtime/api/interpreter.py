@@ -92,9 +92,7 @@ class Interpreter:
             from tfemu.runtime.targeting import settings_for
 
             settings = settings_for(model, target, force_cpu, settings, precision)
-        # A Model that a caller made may no longer be what its bytes say.
-        starts = None if isinstance(model_content, Model) else StartCache.of(model, settings)
-        self._session = Session(model, settings, starts)
+        self._session = Session(model, settings, StartCache.of(model, settings))
         self._runners = [Runner(self._session, number) for number in range(len(model.subgraphs))]
         self._main = self._runners[0]
         self._compress_zero_points = experimental_compress_quantization_zero_points

@@ -41,7 +41,7 @@ class Runner:
     def _release(self) -> None:
         self._linked: LinkedModule | None = None
         self.run: Callable[[], object] = _refuse_to_run
-        self._numeric_inputs: dict[int, Array] = {}
+        self._inputs: dict[int, Array] = {}
         self._tensors: dict[int, Array] = {}
         self._caches: dict[int, Array] = {}
         """The outputs that are inputs updated in place, such as a language model's keys and values."""
@@ -56,12 +56,7 @@ class Runner:
             linked.prepare(session)
         session.reset_variables(self._number)
         self._linked, self.run, self._tensors = linked, partial(linked.run, session), linked.tensors
-        self._numeric_inputs = {
-            i: linked.tensors[i] for i in self._shapes if not linked.tensors[i].dtype.hasobject
-        }
-        starts = {array.ctypes.data for array in self._numeric_inputs.values() if array.ndim}
-        outputs = ((i, linked.tensors[i]) for i in self.subgraph.outputs if i in linked.tensors)
-        self._caches = {i: array for i, array in outputs if array.ndim and array.ctypes.data in starts}
+        self._inputs = {i: linked.tensors[i] for i in self._shapes}
 
     def _may_be_passing(self) -> bool:
         """Tell whether the shapes may never come again: they are not the first, or a length is open."""
@@ -95,12 +90,12 @@ class Runner:
         return self._shapes.get(index, self.subgraph.tensors[index].shape)
 
     def set(self, index: int, value: Any) -> None:
-        target = self._numeric_inputs.get(index)
+        target = self._inputs.get(index)
         if (
             target is not None
             and type(value) is np.ndarray
             and value.shape == target.shape
-            and value.dtype == target.dtype
+            and (value.dtype.kind == "S" if target.dtype.hasobject else value.dtype == target.dtype)
         ):
             target[...] = value
         else:

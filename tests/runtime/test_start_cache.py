@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,8 @@ import tfemu
 from tests.delegate.bounded.graphs import F32, Writer
 from tests.runtime.calls import exercise, reference_results
 from tests.support.oracle import SUMS, assert_same
+from tfemu.parsers.reader import read_model
+from tfemu.parsers.writer import write_model
 from tfemu.runtime import session
 from tfemu.runtime.program import Blueprint
 
@@ -58,3 +62,22 @@ def test_a_damaged_entry_only_costs_compiling(compiled, tmp_path, monkeypatch):
     entry.write_bytes(entry.read_bytes()[:-9])
     assert_same(exercise(tfemu.Interpreter(model_content=deep_model())), expected)
     assert compiled.count("compile_module") == 2
+
+
+def test_a_changed_copy_of_a_model_does_not_get_the_original_s_entry():
+    model = read_model(deep_model())
+    exercise(tfemu.Interpreter(model_content=model))
+    main = model.subgraphs[0]
+    shorter = replace(model, subgraphs=(replace(main, outputs=main.operators[2].outputs),))
+    assert_same(
+        exercise(tfemu.Interpreter(model_content=shorter)), reference_results(write_model(shorter)), SUMS
+    )
+
+
+def test_bytes_that_change_under_an_interpreter_leave_no_entry(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFEMU_CACHE_DIR", str(tmp_path))
+    content = bytearray(deep_model(4))
+    interpreter = tfemu.Interpreter(model_content=content)
+    content[:] = deep_model(5)
+    interpreter.allocate_tensors()
+    assert not (tmp_path / "starts").exists()

@@ -132,7 +132,7 @@ class _Pickler(pickle.Pickler):
                 raise pickle.PicklingError("a lowering has made a constant tensor of its own")
             return (_tensor, places[tensor]) if tensor in places else tensor.__reduce_ex__(2)
 
-        reducers = {np.ndarray: reduce_array, Tensor: reduce_tensor}
+        reducers: dict[type, Any] = {np.ndarray: reduce_array, Tensor: reduce_tensor}
         self.dispatch_table = {**copyreg.dispatch_table, **reducers}
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
 

@@ -62,8 +62,15 @@ def around(draft: Draft, ops: Iterable[Op], distance: int) -> dict[Op, None]:
 def judge(draft: Draft, ops: dict[Op, None], margin: int, target: Target) -> dict[Op, Standing]:
     if not ops:
         return {}
-    window = in_order(around(draft, ops, margin) | _shape_arithmetic(draft, ops) | _sharing_constants(ops))
-    outputs = [wire for op in window for wire in op.outputs if wire.is_output]
+    inside = around(draft, ops, margin) | _shape_arithmetic(draft, ops) | _sharing_constants(ops)
+    window = in_order(inside)
+    # What is read only beyond the window must be an output, or a compiler would drop its operator.
+    outputs = [
+        wire
+        for op in window
+        for wire in op.outputs
+        if wire.is_output or (wire.readers and not any(each in inside for each in islice(wire.readers, _MOST_READERS)))
+    ]
     subgraph, _ = as_subgraph(window, free_wires(window), outputs)
     model = Model(with_callees(subgraph, draft.model))
     found = standings(model, assess_without_limits(model, target))[0]

@@ -1,6 +1,6 @@
 """Rewrites a model for as long as that improves its score."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -13,9 +13,9 @@ from tfemu.analysis.fixing.result import Change
 from tfemu.analysis.fixing.scoring import Score, score
 from tfemu.analysis.fixing.search import Remedy, Search
 from tfemu.delegate.placement import assess
-from tfemu.delegate.rewrites.catalog import INTERFACE_REWRITES, MODEL_REWRITES
+from tfemu.delegate.rewrites.catalog import INTERFACE_REWRITES
 from tfemu.delegate.rewrites.core.draft import ModelDraft
-from tfemu.delegate.rewrites.core.rewrite import Declined, Kind, ModelRewrite
+from tfemu.delegate.rewrites.core.rewrite import Declined, Kind
 from tfemu.delegate.rewrites.interface.change import Circumstances, InterfaceRewrite
 from tfemu.delegate.rewrites.interface.duties import Duty
 from tfemu.delegate.targets import Target
@@ -58,6 +58,7 @@ class Improver:
     ) -> None:
         self.target, self.allowed, self.input_shapes = target, allowed, input_shapes or {}
         self.emulator, self.prover = ReferenceEmulator(), PatchProver(seed)
+        self._hopeless: set[Hashable] = set()
 
     def improve(self, model: Model) -> Version:
         sites = (
@@ -74,9 +75,6 @@ class Improver:
                     version = changed if changed.score.trouble < version.score.trouble else version
             if version is start:
                 break
-        for each in MODEL_REWRITES:
-            with suppress(Declined):
-                version = min(version, self._rewrite_whole(version, each), key=lambda one: one.score)
         return version
 
     def settle(self, version: Version) -> Version:
@@ -105,16 +103,6 @@ class Improver:
             moved, duties=(*version.duties, *change.duties), rounds=version.rounds or change.rounds
         )
 
-    def _rewrite_whole(self, version: Version, rewrite: ModelRewrite) -> Version:
-        model = rewrite.function(version.model, self.emulator)
-        before, after = version.score.peak_bytes, self._score(model).peak_bytes
-        reasons = (
-            (f"{before:,} bytes of tensors are alive at once, where {after:,} would do",)
-            if after < before
-            else ()
-        )
-        return self._moved(version, model, Change(Kind.EXACT, (rewrite.name,), (rewrite.summary,), reasons))
-
     def _moved(self, version: Version, model: Model, change: Change) -> Version:
         """After a change to the whole, operators are known again by the names of their outputs."""
         earlier = {label: version.origins.get(site) for site, label in _labels(version.model)}
@@ -129,7 +117,9 @@ class Improver:
 
     def _search(self, version: Version) -> Version:
         draft = ModelDraft(version.model, self.emulator)
-        search = Search(draft, self.target, self.prover, may_round=Kind.ROUNDING in self.allowed)
+        search = Search(
+            draft, self.target, self.prover, may_round=Kind.ROUNDING in self.allowed, hopeless=self._hopeless
+        )
         search.run()
         remedies = prune(search) if search.remedies else []
         is_refreshed = any(

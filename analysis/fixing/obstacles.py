@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tfemu.analysis.fixing.improving import Improver, Version
 from tfemu.analysis.fixing.result import Obstacle
 from tfemu.analysis.fixing.search import Search
+from tfemu.analysis.fixing.solving import DEPTH
 from tfemu.delegate.rewrites.catalog import INTERFACE_REWRITES, REWRITES
 from tfemu.delegate.rewrites.core.builder import make_patch
 from tfemu.delegate.rewrites.core.draft import Draft, ModelDraft
@@ -13,6 +14,7 @@ from tfemu.delegate.rewrites.core.wires import Op
 
 _MOST_EXPLAINED = 32
 _MOST_REASONS = 3
+_MOST_DEEP_TRIALS = 400
 
 
 def obstacles(version: Version, improver: Improver) -> list[Obstacle]:
@@ -36,7 +38,8 @@ def obstacles(version: Version, improver: Improver) -> list[Obstacle]:
 
 
 def _why_not(search: Search, improver: Improver, draft: Draft, op: Op) -> Iterator[str]:
-    if trials := search.find(draft, op, may_round=True):
+    depth = DEPTH if search.solver.trials < _MOST_DEEP_TRIALS else 0
+    if trials := search.solver.find(draft, op, may_round=True, depth=depth):
         names = " and ".join(dict.fromkeys(trial.patch.rewrite.name for trial in trials))
         if Kind.ROUNDING in improver.allowed or all(
             improver.prover.is_exact(trial.patch) for trial in trials

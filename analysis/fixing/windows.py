@@ -69,7 +69,8 @@ def judge(draft: Draft, ops: dict[Op, None], margin: int, target: Target) -> dic
         wire
         for op in window
         for wire in op.outputs
-        if wire.is_output or (wire.readers and not any(each in inside for each in islice(wire.readers, _MOST_READERS)))
+        if wire.is_output
+        or (wire.readers and not any(each in inside for each in islice(wire.readers, _MOST_READERS)))
     ]
     subgraph, _ = as_subgraph(window, free_wires(window), outputs)
     model = Model(with_callees(subgraph, draft.model))

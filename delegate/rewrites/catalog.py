@@ -1,6 +1,6 @@
 """Every rewrite. Of two that pay equally well, the search takes the earlier."""
 
-from tfemu.delegate.rewrites.core.rewrite import ModelRewrite, Rewrite
+from tfemu.delegate.rewrites.core.rewrite import Rewrite
 from tfemu.delegate.rewrites.interface import edges, state, tails
 from tfemu.delegate.rewrites.library import (
     activations,
@@ -37,17 +37,9 @@ _MODULES = (
     splitting,
     activations,
 )
-_MEMBERS = list(
-    dict.fromkeys(
-        each
-        for module in _MODULES
-        for each in vars(module).values()
-        if isinstance(each, Rewrite | ModelRewrite)
-    )
-)
+_MEMBERS = (each for module in _MODULES for each in vars(module).values() if isinstance(each, Rewrite))
 
-REWRITES = tuple(each for each in _MEMBERS if isinstance(each, Rewrite))
-MODEL_REWRITES = tuple(each for each in _MEMBERS if isinstance(each, ModelRewrite))
+REWRITES = tuple(dict.fromkeys(_MEMBERS))
 INTERFACE_REWRITES = (
     edges.fix_open_sizes,
     state.make_state_explicit,

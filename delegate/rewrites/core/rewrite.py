@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-from tfemu.delegate.rewrites.core.loading import Emulator
 from tfemu.delegate.rewrites.core.wires import Op, Wire
-from tfemu.parsers.model import Model
 
 if TYPE_CHECKING:
     from tfemu.delegate.rewrites.core.builder import PatchBuilder
@@ -62,19 +60,6 @@ def rewrite(
         return Rewrite(*name_and_summary(function), names, function, unprompted, repeats, any_shape)
 
     return make
-
-
-@dataclass(frozen=True, eq=False)
-class ModelRewrite:
-    """An exact change to the model as a whole, such as another order of its operators."""
-
-    name: str
-    summary: str
-    function: Callable[[Model, Emulator], Model]
-
-
-def model_rewrite(function: Callable[[Model, Emulator], Model]) -> ModelRewrite:
-    return ModelRewrite(*name_and_summary(function), function)
 
 
 def name_and_summary(function: Callable[..., object]) -> tuple[str, str]:

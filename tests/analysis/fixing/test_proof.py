@@ -10,7 +10,7 @@ from tests.analysis.fixing.models import stored
 from tests.delegate.rewrites.drawing import F32, I8, Drawing
 from tests.support.cli import run_cli
 from tfemu import Error, fix
-from tfemu.analysis.fixing import patch_proof, search
+from tfemu.analysis.fixing import patch_proof, solving
 from tfemu.analysis.fixing.proof import Claim, prove
 from tfemu.delegate.rewrites.core.emitting import apply
 from tfemu.delegate.rewrites.core.rewrite import rewrite
@@ -33,21 +33,21 @@ def lose_the_highest_code(b, op):
 
 
 def test_a_patch_that_fails_its_own_check_is_passed_over(monkeypatch):
-    monkeypatch.setattr(search, "REWRITES", (forget_the_order, *search.REWRITES))
+    monkeypatch.setattr(solving, "REWRITES", (forget_the_order, *solving.REWRITES))
     result = fix(stored(models.shuffling()), "gpu")
     assert result.passed
     assert [change.rewrites for change in result.changes] == [("merge-axes",)]
 
 
 def test_a_patch_that_is_wrong_for_one_code_is_found_out(monkeypatch, tmp_path):
-    monkeypatch.setattr(search, "REWRITES", (lose_the_highest_code,))
+    monkeypatch.setattr(solving, "REWRITES", (lose_the_highest_code,))
     (tmp_path / "npu.toml").write_text('add = ["MINIMUM", "MAXIMUM"]')
     d = Drawing(0)
     assert fix(stored(d.finish(d.to("RELU", [d.x([1], I8)]))), tmp_path / "npu.toml").changes == []
 
 
 def test_a_failed_check_of_the_whole_writes_nothing(monkeypatch, tmp_path):
-    monkeypatch.setattr(search, "REWRITES", (forget_the_order,))
+    monkeypatch.setattr(solving, "REWRITES", (forget_the_order,))
     monkeypatch.setattr(patch_proof.PatchProver, "check", lambda *_: patch_proof.PatchCheck(holds=True))
     (tmp_path / "in.tflite").write_bytes(stored(models.shuffling()))
     outcome = run_cli("fix", tmp_path / "in.tflite", "-t", "gpu", "-o", tmp_path / "out.tflite")

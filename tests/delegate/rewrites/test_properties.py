@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
+from scripts import rewrites
 from tests.delegate.rewrites import arithmetic, movement  # noqa: F401 (they register their patterns)
 from tests.delegate.rewrites.drawing import Drawing
 from tests.delegate.rewrites.patterns import PATTERNS
@@ -92,3 +93,7 @@ def test_rewrites_keep_the_results_on_many_more_seeds(name):
 
 def test_every_rewrite_has_a_pattern():
     assert {each for _, names in PATTERNS.values() for each in names} == {each.name for each in REWRITES}
+
+
+def test_the_page_of_rewrites_is_current():
+    assert rewrites.PAGE.read_text(encoding="utf-8") == rewrites.render()

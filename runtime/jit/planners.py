@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from tfemu.delegate.graph import DType, Node
 from tfemu.delegate.layers.attention import Attention, Rotary
+from tfemu.delegate.layers.audio import AutoGain, AutoScale, FixedPointFft, FixedPointLog, NearestRoot
 from tfemu.delegate.layers.conversion import ComplexPart
 from tfemu.delegate.layers.convolution import BatchMatMul, Convolution, DepthwiseConvolution, FullyConnected
 from tfemu.delegate.layers.detection import DecodeBoxes, NonMaxSuppression, SelectDetections
@@ -31,6 +32,7 @@ from tfemu.delegate.layers.softmax import (
 )
 from tfemu.runtime.jit.elementwise import is_plain
 from tfemu.runtime.jit.request import Request
+from tfemu.runtime.jit.routines import audio
 from tfemu.runtime.jit.routines.accumulation import plan_running_sum, plan_scatter
 from tfemu.runtime.jit.routines.attention_plan import plan_attention, plan_rotary
 from tfemu.runtime.jit.routines.boxes import plan_decode, plan_suppression
@@ -130,6 +132,11 @@ _PLANNERS: dict[type, Planner] = {
         plan_real_transform, transforms_rows, ends_in_formula=False, other_types=(np.complex64,)
     ),
     ComplexPart: Planner(plan_complex_part, other_types=(np.complex64,)),
+    AutoScale: Planner(audio.plan_auto_scale, ends_in_formula=False),
+    FixedPointFft: Planner(audio.plan_fixed_point_fft, ends_in_formula=False),
+    NearestRoot: Planner(audio.plan_nearest_root),
+    AutoGain: Planner(audio.plan_auto_gain, lambda node: node.inputs[2].constant is not None),
+    FixedPointLog: Planner(audio.plan_fixed_point_log),
     FlatIndex: Planner(plan_flat_index, ends_in_formula=False),
     Gather: Planner(plan_gather, ends_in_formula=False, other_types=(np.float16,)),
 }

@@ -17,11 +17,11 @@ from tfemu.parsers.model import Array
 from tfemu.runtime.backend import Step
 from tfemu.runtime.kernels.registry import Host, eager_kernel, kernel
 
-_ONE = 32767
+ONE = 32767
 _WORD = 2**32 - 1
 _SEGMENTS = np.arange(129) / 128
-_LOG2_EXCESS = np.rint(65536 * (np.log2(1 + _SEGMENTS) - _SEGMENTS)).astype(np.int64)
-_LN_2 = 45426
+LOG2_EXCESS = np.rint(65536 * (np.log2(1 + _SEGMENTS) - _SEGMENTS)).astype(np.int64)
+LN_2 = 45426
 
 
 @kernel(AutoScale)
@@ -48,8 +48,8 @@ def _times(z: Array, factor: Array | int) -> Array:
     return _wrapped(z * factor / 32768 + (0.5 + 0.5j))
 
 
-def _twiddles(turns: Array) -> Array:
-    return _wrapped(_ONE * np.exp(-2j * np.pi * turns) + (0.5 + 0.5j))
+def twiddles(turns: Array) -> Array:
+    return _wrapped(ONE * np.exp(-2j * np.pi * turns) + (0.5 + 0.5j))
 
 
 def _transform(z: Array) -> Array:
@@ -59,9 +59,9 @@ def _transform(z: Array) -> Array:
         return z
     radix = 2 if length % 4 else 4
     parts = _transform(z.reshape(*z.shape[:-1], -1, radix).swapaxes(-1, -2))
-    parts = _times(parts, _ONE // radix)
+    parts = _times(parts, ONE // radix)
     turns = np.outer(range(1, radix), range(length // radix)) / length
-    parts[..., 1:, :] = _times(parts[..., 1:, :], _twiddles(turns))
+    parts[..., 1:, :] = _times(parts[..., 1:, :], twiddles(turns))
     butterfly = np.rint(np.fft.fft(np.eye(radix)))
     return _wrapped(butterfly @ parts).reshape(z.shape)
 
@@ -70,18 +70,18 @@ def _transform(z: Array) -> Array:
 def fixed_point_fft(layer: FixedPointFft, x: Array, out: Array) -> Step:
     half = layer.length // 2
     bins = np.arange(1, half // 2 + 1)
-    twiddles = _twiddles(bins / layer.length + 0.25)
+    factors = twiddles(bins / layer.length + 0.25)
 
     def step() -> None:
         padded = np.zeros((*x.shape[:-1], layer.length))
         padded[..., : x.shape[-1]] = x
         # Even and odd samples go through one transform of half the length, and are then told apart.
         packed = _transform(padded.view(np.complex128))
-        first = _times(packed[..., :1], _ONE // 2)
+        first = _times(packed[..., :1], ONE // 2)
         low, high = (
-            _times(z, _ONE // 2) for z in (packed[..., bins], _wrapped(packed[..., half - bins].conj()))
+            _times(z, ONE // 2) for z in (packed[..., bins], _wrapped(packed[..., half - bins].conj()))
         )
-        even, odd = _wrapped(low + high), _times(_wrapped(low - high), twiddles)
+        even, odd = _wrapped(low + high), _times(_wrapped(low - high), factors)
         spectrum = np.empty((*x.shape[:-1], half + 1), np.complex128)
         spectrum[..., :1], spectrum[..., half:] = first.real + first.imag, first.real - first.imag
         spectrum[..., bins] = (even + odd) / 2
@@ -146,9 +146,9 @@ def fixed_point_log(layer: FixedPointLog, x: Array, out: Array) -> Step:
         power = bit_length(scaled) - 1
         fraction = ((scaled << 16) >> power) - (1 << 16)
         segment, offset = np.divmod(fraction, 512)
-        low, high = _LOG2_EXCESS[segment], _LOG2_EXCESS[segment + 1]
+        low, high = LOG2_EXCESS[segment], LOG2_EXCESS[segment + 1]
         binary = (power << 16) + fraction + low + ((high - low) * offset >> 16)
-        natural = _LN_2 * binary + (1 << 15) >> 16
-        out[...] = np.minimum((layer.scale * natural + (1 << 15) & _WORD) >> 16, _ONE)
+        natural = LN_2 * binary + (1 << 15) >> 16
+        out[...] = np.minimum((layer.scale * natural + (1 << 15) & _WORD) >> 16, ONE)
 
     return step

@@ -5,7 +5,8 @@ import numpy as np
 from tests.runtime.jit.drawing import BOOL, CODES, FLOAT32, INT8, INT16, INT32, INT64, UINT8
 from tests.runtime.jit.families import family
 from tests.support.oracle import SUMS
-from tfemu.delegate.layers import elementwise
+from tfemu.delegate.graph import Value
+from tfemu.delegate.layers import audio, elementwise
 from tfemu.delegate.layers.conversion import ComplexPart, Part
 from tfemu.delegate.layers.detection import DecodeBoxes, NonMaxSuppression, SelectDetections
 from tfemu.delegate.layers.indexing import Scatter
@@ -140,3 +141,26 @@ def every_pair_of_bytes(d):
 def short_arg_extreme(d):
     layer, dtype = ArgExtreme(1, d.in_turn(False, True), INT64), d.in_turn(INT8, UINT8)
     return d.add(layer, d.feed(d.values((d.between(1, 30), d.pick(2, 21, d.between(3, 64))), dtype)))
+
+
+@family(5, is_generic=True)
+def audio_spectrum(d):
+    length = d.in_turn(4, 8, 16, 64, 512)
+    x = d.values((d.pick(1, 3), d.between(length // 2, length)), INT16) >> d.pick(0, 0, 5, 15)
+    scaled, shift = d.add_multiple(audio.AutoScale(), d.feed(x))
+    return d.add(audio.FixedPointFft(length), scaled), shift
+
+
+@family(3, is_generic=True)
+def audio_levels(d):
+    size = d.between(30, 200)
+
+    def levels(dtype=np.uint32):
+        return d.feed(d.values((size,), np.dtype(dtype)))
+
+    gains = Value.of(d.values((audio.GAIN_ENTRIES,), INT16))
+    return d.in_turn(
+        lambda: d.add(audio.NearestRoot(), levels(np.uint64)),
+        lambda: d.add(audio.AutoGain(d.between(0, 12)), levels(), levels(), gains),
+        lambda: d.add(audio.FixedPointLog(d.between(0, 5), d.pick(64, 1600, 40000)), levels()),
+    )()

@@ -14,7 +14,8 @@ from tfemu.delegate.lowering.registry import Lowered
 from tfemu.delegate.lowering.tables import c_function, c_logistic
 from tfemu.delegate.targets import on_reals
 from tfemu.delegate.targets.armnn import layers, lowerings, quirks
-from tfemu.parsers.model import Array
+from tfemu.parsers.model import ABSENT, Array
+from tfemu.parsers.options import SqueezeOptions
 
 Lowering = Callable[..., Lowered]
 
@@ -81,8 +82,13 @@ def _has_no_model(operation: Operation) -> bool:
     if operation.name == "CONV_2D":
         return len({x.shape[-1:] for x in operation.inputs[:2]}) > 1
     if operation.name in layers.LSTMS.split():
+        (lstm,) = operation.alone.operators
+        is_unbiased = [index != ABSENT for index in lstm.inputs[16:18]] == [True, False]
         # With no activation it gates the candidate in place of the cell, as TFLite's own kernel does.
-        return not getattr(operation.options, "fused_activation_function", 0)
+        return is_unbiased or not getattr(operation.options, "fused_activation_function", 0)
+    if isinstance(operation.options, SqueezeOptions):
+        axes = operation.options.squeeze_dims or ()
+        return len(axes) > 1 and min(axes) < 0
     is_moved = operation.name in quirks.REQUANTIZED_MOVES and operation.name in on_reals.MOVES_CODES
     return is_moved and operation.changes_scale
 

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from tfemu.delegate.targets import checks
 from tfemu.delegate.targets.armnn import layers
 from tfemu.delegate.targets.armnn.layers import BYTES, CODES, FLOAT, NOT_MIXED, of_one_type
-from tfemu.delegate.targets.armnn.quirks import group_count, reaches_output
+from tfemu.delegate.targets.armnn.quirks import (
+    FULL_RECURRENCE,
+    LSTM_ACTIVATIONS,
+    group_count,
+    has_several_axes,
+    reaches_output,
+)
 from tfemu.delegate.targets.armnn.shapes import keeps_shape
 from tfemu.delegate.targets.armnn.visitors import (
     NO_SCALAR_OUTPUT,
@@ -27,10 +33,13 @@ from tfemu.delegate.targets.operands import (
     input_type,
     scale_and_zero_point,
 )
-from tfemu.delegate.targets.rule import Rule, at_most, rule
+from tfemu.delegate.targets.rule import Rule, at_most, none_of, rule
 from tfemu.delegate.targets.target import RuleTable, table
 from tfemu.parsers.operators import COMPARISONS
 
+_NO_FLOAT16 = checks.tensor_rule(
+    TENSORS, "type", lambda x: x.type_name, none_of("float16"), "Use a build for Armv8.2, or float32."
+)
 _UP_TO_RANK_4 = rank(at_most(4), INPUT)
 _COMMON = f"{FLOAT} {BYTES}"
 _ANY_TYPE = f"{CODES} int32 int64 bool"
@@ -107,6 +116,32 @@ def _last_axes(node: ModelNode) -> list[str]:
     return [" and ".join(sizes)] if len(set(sizes)) > 1 else []
 
 
+@rule("lstm-weights", "the type of the weights", "the input's", NOT_MIXED)
+def _lstm_weights(node: ModelNode) -> list[str]:
+    return [weights.type_name for weights in node.inputs(2) if weights.type_name != input_type(node)]
+
+
+@rule(
+    "lstm-batch",
+    "with time first or in int8, the batch size and the number of steps",
+    "equal",
+    "Leave this LSTM in float32, with the batch first.",
+)
+def _square_sequences(node: ModelNode) -> list[str]:
+    """In both cases, a shape that is given to a validator has the two the wrong way round."""
+    is_confused = node.option("time_major") or input_type(node) == "int8"
+    sizes = [str(size) for x in node.inputs(0) for size in x.shape[:2]]
+    return [" and ".join(sizes)] if is_confused and len(set(sizes)) > 1 else []
+
+
+def _moves_outer_axes(node: ModelNode) -> bool:
+    return any(axis != position for position, axis in enumerate(node.values(1)[:-2]))
+
+
+def _drops_one_axis(node: ModelNode) -> bool:
+    return not (node.option("keep_dims") or has_several_axes(node))
+
+
 def _has_several_rows(node: ModelNode) -> bool:
     return any(len(y.shape) == 2 and y.shape[0] > 1 for y in node.outputs())
 
@@ -129,12 +164,13 @@ def _shared() -> list[tuple[str, list[Rule]]]:
         f"{_COMMON} int16": "RELU6 LOGISTIC TANH HARD_SWISH",
         f"{_COMMON} int32": layers.REDUCES,
         f"{_COMMON} bool": layers.RESIZES,
-        f"{_COMMON} int16 int32 bool": "ADD SUB MUL",
+        f"{_COMMON} int16 int32 bool": "ADD SUB MUL TRANSPOSE",
         f"{FLOAT} int32": "DIV FILL",
+        f"{FLOAT} {CODES} int32": layers.PADS,
         "bool": f"{layers.LOGICAL} LOGICAL_NOT",
         f"{FLOAT} {_ANY_TYPE}": (
-            f"{layers.RESHAPES} {layers.SPLITS} {layers.PADS} {layers.BLOCK_MOVES} CONCATENATION PACK "
-            "GATHER GATHER_ND SLICE STRIDED_SLICE TILE TRANSPOSE"
+            f"{layers.RESHAPES} {layers.SPLITS} {layers.BLOCK_MOVES} CONCATENATION PACK "
+            "GATHER GATHER_ND SLICE STRIDED_SLICE TILE"
         ),
     }
     weights = [f"{name} x {name}" for name in _COMMON.split()]
@@ -146,7 +182,7 @@ def _shared() -> list[tuple[str, list[Rule]]]:
         (layers.WEIGHTED, [checks.weight_types(weights, NOT_MIXED)]),
         (layers.FUSED_BINARY, [with_fused_activation(types(f"{_COMMON} int16", OUTPUT)), _int16_activation]),
         (layers.FUSES_ACTIVATION, [_fused_tanh]),
-        (f"TILE STRIDED_SLICE TRANSPOSE_CONV PACK MEAN {layers.REDUCES}", [keeps_shape]),
+        (f"TILE STRIDED_SLICE TRANSPOSE_CONV PACK MEAN {layers.REDUCES} {layers.PADS}", [keeps_shape]),
         ("FULLY_CONNECTED", [keeps_shape.when("for several rows", _has_several_rows)]),
         ("TRANSPOSE_CONV", [reaches_output]),
         ("CONV_2D", [group_count]),
@@ -163,12 +199,14 @@ def _shared() -> list[tuple[str, list[Rule]]]:
                 _UP_TO_RANK_4.when("if the last axis is split", _splits_last_axis),
             ],
         ),
-        ("SOFTMAX LOG_SOFTMAX GATHER SLICE STRIDED_SLICE TILE PACK TRANSPOSE", [_UP_TO_RANK_4]),
+        ("SOFTMAX LOG_SOFTMAX GATHER SLICE STRIDED_SLICE TILE PACK", [_UP_TO_RANK_4]),
         (f"{layers.REDUCES} MEAN {layers.ARG_MIN_MAX}", [_reduced_axes]),
         (layers.ARG_MIN_MAX, [types(f"{_COMMON} int32", INPUT)]),
         ("GATHER GATHER_ND", [types("int32", input_at(1, "indices"))]),
         ("QUANTIZE", [types(_COMMON, INPUT), types(BYTES, OUTPUT), checks.per_tensor(OUTPUT)]),
         ("DEQUANTIZE", [types(CODES, INPUT)]),
+        (layers.LSTMS, [LSTM_ACTIVATIONS, FULL_RECURRENCE]),
+        (layers.SEQUENCE_LSTM, [_square_sequences]),
         ("LSTM", [types("float32", TENSORS, "Leave this LSTM in float32.")]),
     ]
 
@@ -189,7 +227,10 @@ def _neon() -> list[tuple[str, list[Rule]]]:
         ("BATCH_MATMUL", [_same_batches]),
         ("PAD PADV2", [_UP_TO_RANK_4]),
         ("MUL", [_last_axes]),
-        (layers.SEQUENCE_LSTM, [checks.weight_types(["float32 x float32", "int8 x int8"], NOT_MIXED)]),
+        (layers.REDUCES, [checks.same_quantization.when("if its one axis is dropped", _drops_one_axis)]),
+        ("TRANSPOSE", [_UP_TO_RANK_4.when("if any but the last two axes move", _moves_outer_axes)]),
+        (layers.ARG_MIN_MAX, [types("int32", OUTPUT)]),
+        (layers.SEQUENCE_LSTM, [_lstm_weights]),
     ]
 
 
@@ -204,13 +245,16 @@ def _open_cl() -> list[tuple[str, list[Rule]]]:
         ("CAST", [types(f"{FLOAT} {CODES} int32 bool", OUTPUT), _changes_type]),
         (COMPARISONS, []),
         (f"{layers.RESIZES} {layers.REDUCES}", [checks.same_quantization]),
-        ("GATHER", [rank(at_most(4), OUTPUT)]),
+        ("GATHER TRANSPOSE", [rank(at_most(4), OUTPUT)]),
         (layers.SEQUENCE_LSTM, [types("float32", TENSORS, "Leave this LSTM in float32.")]),
     ]
 
 
 def compute_library_layers(backend: str, version: str) -> RuleTable:
     rows = [*_shared(), *(_neon() if backend == "CpuAcc" else _open_cl())]
+    if (backend, version) == ("CpuAcc", "23.08"):
+        # Debian's Compute Library, with which this release was measured, lacks these float16 kernels.
+        rows.append((f"{COMPARISONS} CAST QUANTIZE", [_NO_FLOAT16]))
     if version != "23.08":
         rows += of_one_type({_COMMON: "GELU", f"{FLOAT} {CODES} int32": "REVERSE_V2"})
         rows.append(("REVERSE_V2", [_UP_TO_RANK_4]))

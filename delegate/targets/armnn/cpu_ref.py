@@ -24,6 +24,7 @@ from tfemu.delegate.targets.rule import at_least, rule
 from tfemu.delegate.targets.target import RuleTable, table
 from tfemu.parsers.operators import COMPARISONS
 
+# The list for STRIDED_SLICE is one entry short of its declared length, and the filler stands for float16.
 _BY_TYPES = {
     FLOAT: "FLOOR LOG_SOFTMAX",
     REAL: (

@@ -6,16 +6,19 @@ ranks. Any of them may throw. Debian's build also keeps the assertions that Arm'
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from math import prod
 
 from tfemu.delegate.targets import checks
 from tfemu.delegate.targets.armnn import layers
 from tfemu.delegate.targets.armnn.network import Networks
+from tfemu.delegate.targets.armnn.quirks import FULL_RECURRENCE, LSTM_ACTIVATIONS, has_several_axes
 from tfemu.delegate.targets.armnn.shapes import keeps_shape, own_shape
 from tfemu.delegate.targets.armnn.visitors import NO_SCALAR_OUTPUT
 from tfemu.delegate.targets.checks import constant, rank, types
 from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
     BIAS,
+    CONSTANTS,
     DATA,
     INPUT,
     OUTPUT,
@@ -196,7 +199,7 @@ def _of_workloads() -> Iterator[Rule]:
     yield _bias_scales.on(layers.CONVOLUTIONS)
     yield _has_scale("uint8", OUTPUT)
     yield checks.not_empty(DATA)
-    yield rank(at_least(2), input_at(8, "recurrent weights")).on(layers.LSTMS)
+    yield FULL_RECURRENCE.on(layers.LSTMS)
 
 
 def _crashes() -> Iterator[Rule]:
@@ -217,22 +220,52 @@ def _is_folded(node: ModelNode, tensor: object) -> bool:
     return any(tensors[at] is tensor and at in node.graph.known_early for at in node.input_indices())
 
 
-def _cpu_ref_crashes() -> Iterator[Rule]:
+def _of_cpu_ref() -> Iterator[Rule]:
     decodes = _has_scale(layers.CODES, DATA)
-    yield decodes.when("unless only bytes are copied or cast", lambda x: x.name not in _COPY_BYTES.split())
-    yield checks.per_tensor(OUTPUT).on("QUANTIZE")
-    yield checks.activations("NONE RELU RELU6 TANH").on(layers.LSTMS)
+    copies = _COPY_BYTES.split()
+    yield decodes.when("unless only bytes are copied or cast", lambda x: x.name not in copies).causing(
+        CRASHES
+    )
+    yield checks.per_tensor(OUTPUT).on("QUANTIZE").causing(CRASHES)
+    yield LSTM_ACTIVATIONS.on(layers.LSTMS).causing(CRASHES)
+
+
+def _of_cpu_acc() -> Iterator[Rule]:
+    def joins_batches(node: ModelNode) -> bool:
+        ranks = (len(y.shape) for y in node.outputs() if node.name == "CONCATENATION")
+        return any(axes >= 4 and node.option("axis") % axes == axes - 4 for axes in ranks)
+
+    def unpacks_with_gaps(node: ModelNode) -> bool:
+        return node.name == "UNPACK" and any(prod(x.shape[: node.option("axis")]) > 1 for x in node.inputs())
+
+    # The validators pass int16 codes to some kernels that have no case for them.
+    not_int16 = checks.tensor_rule(INPUT, "type", lambda x: x.type_name, none_of("int16"), "Use int8.")
+    yield not_int16.when("for CONCATENATION along the fourth axis from the end", joins_batches).causing(
+        THROWS
+    )
+    yield not_int16.when("for UNPACK along an inner axis", unpacks_with_gaps).causing("running fails")
+    # The optimiser folds it with a single scale.
+    yield checks.per_tensor(CONSTANTS).on("DEQUANTIZE").causing(CRASHES)
+    # The chain of reductions that replaces it has the input's quantisation throughout.
+    yield (
+        checks.same_quantization.when("over several axes", has_several_axes)
+        .on(layers.REDUCES)
+        .causing(CRASHES)
+    )
 
 
 def failures(networks: Networks, version: str, infers_shapes: bool) -> tuple[Rule, ...]:
-    def on_cpu_ref(node: ModelNode) -> bool:
-        return networks.backend_of(node) == "CpuRef"
+    def only_on(backend: str, rules: Iterator[Rule]) -> Iterator[Rule]:
+        return (
+            _only_if(each, f"on {backend}", lambda x: networks.backend_of(x) == backend) for each in rules
+        )
 
-    crashes = [*_crashes(), *(_only_if(each, "on CpuRef", on_cpu_ref) for each in _cpu_ref_crashes())]
     return (
         _scalar_outputs(networks, infers_shapes),
         _inferred_shape(networks, version, infers_shapes),
         *_constants(networks),
         *(each.causing(THROWS) for each in _of_workloads()),
-        *(each.causing(CRASHES) for each in crashes),
+        *(each.causing(CRASHES) for each in _crashes()),
+        *only_on("CpuRef", _of_cpu_ref()),
+        *only_on("CpuAcc", _of_cpu_acc()),
     )

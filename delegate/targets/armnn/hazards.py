@@ -1,6 +1,7 @@
 """Where Arm NN runs an operator and gives a wrong result without a word."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 
@@ -11,15 +12,16 @@ from tfemu.delegate.targets.armnn.quirks import (
     INTEGERS_THROUGH_FLOAT,
     REQUANTIZED_MOVES,
     group_count,
+    has_several_axes,
     is_folded_as_zeros,
     is_folded_to_zeros,
     reaches_output,
 )
 from tfemu.delegate.targets.armnn.shapes import keeps_shape
 from tfemu.delegate.targets.armnn.visitors import splits_keep_quantization
-from tfemu.delegate.targets.checks import rank
+from tfemu.delegate.targets.checks import rank, types
 from tfemu.delegate.targets.node import ModelNode
-from tfemu.delegate.targets.operands import INPUT, data_inputs, data_pairs, input_type
+from tfemu.delegate.targets.operands import INPUT, data_inputs, data_pairs, input_type, scale_and_zero_point
 from tfemu.delegate.targets.rule import Rule, at_most, none_of, rule
 from tfemu.delegate.targets.target import RuleTable, table
 from tfemu.parsers.constants import constant_array
@@ -83,6 +85,23 @@ def _may_be_large(node: ModelNode) -> list[str]:
     return []
 
 
+@rule("mean-scale", "the input's scale over the output's", at_most(4), "Reduce in float32.")
+def _refinement(node: ModelNode) -> list[float]:
+    scales = [(scale_and_zero_point(x)[0], scale_and_zero_point(y)[0]) for x, y in data_pairs(node)]
+    return [before / after for before, after in scales if after]
+
+
+@rule("split-reader", "the reader of an inner slice", "other than BATCH_MATMUL, and below rank 5", _ON_CPU)
+def _view_with_gaps(node: ModelNode) -> Iterator[str]:
+    """The outputs of a split are views of its input."""
+    for x, y in data_pairs(node):
+        outer = takewhile(lambda sizes: sizes[0] == sizes[1], zip(x.shape, y.shape, strict=False))
+        if x.shape != y.shape and any(size > 1 for size, _ in outer):
+            yield from (
+                each.name for each in node.readers() if each.name == "BATCH_MATMUL" or len(x.shape) > 4
+            )
+
+
 @rule("lstm-state", "the state", "unused from one run to the next", f"Run whole sequences. {_ON_CPU}")
 def _keeps_state(node: ModelNode) -> list[str]:
     return ["kept in variable tensors"] if any(x.is_variable for x in node.inputs(18, 19)) else []
@@ -135,7 +154,14 @@ _CPU_REF = (
     ),
     (layers.LSTMS, [_projection_bias.causing("the projection is added to whatever the output held")]),
 )
+_PARTIAL_RESULTS = types(f"{layers.FLOAT} int32", INPUT, "Reduce in float32.").when(
+    "over several axes", has_several_axes
+)
 _COMPUTE_LIBRARY = (
+    (layers.REDUCES, [checks.same_quantization.causing("the result may be left in the input's codes")]),
+    ("MEAN", [_refinement.causing("the mean is rounded to the input's codes first")]),
+    ("SPLIT SPLIT_V", [_view_with_gaps.causing("it reads a view with gaps as if it had none")]),
+    ("SUM REDUCE_PROD", [_PARTIAL_RESULTS.causing("the result of each axis saturates in the input's codes")]),
     (f"MAXIMUM MINIMUM {layers.POOLS}", [checks.same_quantization.causing(_RESCALED)]),
     ("MIRROR_PAD", [rank(at_most(4), INPUT).causing("the slices that mirror the input go astray")]),
 )

@@ -1,9 +1,11 @@
 """The conditions of faults, for the rules and the arithmetic to share."""
 
 from tfemu.delegate.arithmetic import Operation
+from tfemu.delegate.targets import checks
 from tfemu.delegate.targets.armnn import layers
 from tfemu.delegate.targets.node import ModelNode
-from tfemu.delegate.targets.rule import one_of, rule
+from tfemu.delegate.targets.operands import input_at
+from tfemu.delegate.targets.rule import at_least, one_of, rule
 from tfemu.parsers.constants import constant_array
 from tfemu.parsers.enums import Padding
 from tfemu.parsers.operators import COMPARISONS
@@ -19,10 +21,18 @@ REQUANTIZED_MOVES = frozenset(
     "MAX_POOL_2D AVERAGE_POOL_2D SPACE_TO_DEPTH SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND".split()
 )
 
+LSTM_ACTIVATIONS = checks.activations("NONE RELU RELU6 TANH")
+FULL_RECURRENCE = checks.rank(at_least(2), input_at(8, "recurrent weights"))
+
 
 def is_folded_to_zeros(dequantize: Operation) -> bool:
     """The optimiser folds the DEQUANTIZE of any constant, and has formulas for float16 and int8 only."""
     return any(x.is_constant and x.type_name in ("uint8", "int16") for x in dequantize.inputs)
+
+
+def has_several_axes(reduction: ModelNode) -> bool:
+    ranks = [len(x.shape) for x in reduction.inputs(0) if x.shape]
+    return len({axis % rank for rank in ranks for axis in reduction.values(1)}) > 1
 
 
 def is_cropped_away(convolution: Operation) -> bool:

@@ -86,7 +86,7 @@ def ask(cases, backend, infers_shapes=False, computes=True):
 
 def _store(folder, case, computes):
     content = content_of(case.model)
-    path = folder / f"{hashlib.sha256(content).hexdigest()[:16]}.tflite"
+    path = folder / f"{hashlib.sha256(content).hexdigest()[:16]}{'' if computes else '-loaded'}.tflite"
     if not path.exists():
         path.write_bytes(content)
         if computes:

@@ -16,9 +16,9 @@ import numpy as np
 from ai_edge_litert import interpreter as litert
 
 SECONDS_PER_MODEL = 600
-# From TFLite's common.h: positions in words within TfLiteContext, TfLiteNode and TfLiteDelegateParams.
+# From TFLite's common.h: positions in words within TfLiteContext, TfLiteNode and their like.
 GET_EXECUTION_PLAN, GET_NODE, BUILTIN_DATA, NODES_TO_REPLACE = 1, 7, 5, 1
-BUILTIN_CODE_OFFSET, DELEGATE = 40, 51
+KERNEL_NAME = 6
 
 
 def word(address, position):
@@ -43,7 +43,7 @@ def partitions(interpreter):
         found.append([])
         for index in integers(plan):
             get_node(context, index, ctypes.byref(node), ctypes.byref(kernel))
-            if ctypes.c_int.from_address(kernel.value + BUILTIN_CODE_OFFSET).value == DELEGATE:
+            if ctypes.c_char_p(word(kernel, KERNEL_NAME)).value == b"TfLiteArmNnDelegate":
                 found[-1].append(integers(word(word(node, BUILTIN_DATA), NODES_TO_REPLACE)))
         return 0
 

@@ -7,10 +7,12 @@ from tests.delegate.targets.agreement import corpus
 from tests.delegate.targets.armnn import faults, suites
 from tests.delegate.targets.armnn.emulation import emulate
 from tests.delegate.targets.armnn.oracle import ask, distance, inputs_of, is_built
+from tests.delegate.targets.probe import Probe
 from tests.delegate.targets.recordings import assert_recording_is_true, differing
-from tests.support.corpus import needs_corpus
+from tests.support.corpus import corpus_model, needs_corpus
 from tfemu.delegate.placement import assess
 from tfemu.delegate.targets import find_target
+from tfemu.parsers.reader import read_model
 from tfemu.runtime.inference import infer_shapes
 
 pytestmark = pytest.mark.slow
@@ -61,6 +63,27 @@ def test_cpu_ref_s_integers_are_reproduced_to_the_bit_and_its_floats_closely(cas
     ]
     assert apart == []
     assert len(judged) >= least
+
+
+@needs_corpus
+@pytest.mark.parametrize(
+    "name",
+    [
+        "hello_world_int8",
+        "micro_speech_int8",
+        "mlperf_tiny_ad01_int8",
+        "mlperf_tiny_kws_int8",
+        "mlperf_tiny_resnet8_int8",
+        "mnist_conv_int8",
+        "mobilenet_v1_0.25_128_quant",
+        "mnist_lstm_float",
+    ],
+)
+def test_cpu_ref_s_outputs_on_real_models(name):
+    case = Probe(name, read_model(corpus_model(name)))
+    ((theirs,),) = [run.outputs for run in runs_of([case])]
+    (ours,) = emulate(case.model, CPU_REF, inputs_of(case))
+    assert distance(ours, theirs) <= 1e-4
 
 
 def test_the_faults_are_the_real_delegate_s():

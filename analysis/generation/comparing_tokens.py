@@ -27,8 +27,8 @@ from tfemu.parsers.inputs.values import real_values
 from tfemu.parsers.model import Array, Model, Tensor
 from tfemu.parsers.reader import read_model
 
-_MOST_DIVERGENCE, _MOST_DIVERGENCE_OF_TWINS = 0.1, 1.0
-"""In nats, on average. Kernel sets differ by thousandths, and int4 weights cost some tenths."""
+_MOST_DIVERGENCE, _MOST_QUANTIZED_DIVERGENCE = 0.1, 1.0
+"""In nats, on average. One flipped code can grow, block by block, to the whole noise of quantisation."""
 
 
 def compare_prompt(
@@ -58,7 +58,9 @@ def compare_prompt(
         for both in zip(got, expected, strict=True)
     ]
     tokens = [_token(pair, position, prompt) for position, pair in enumerate(pairs, len(prompt.tokens) - 1)]
-    most = _MOST_DIVERGENCE_OF_TWINS if twin else _MOST_DIVERGENCE
+    tensors = model.subgraphs[language.decode.subgraph].tensors
+    is_quantized = any(tensor.quantization or tensor.block_quantization for tensor in tensors)
+    most = _MOST_QUANTIZED_DIVERGENCE if twin or is_quantized else _MOST_DIVERGENCE
     step = step_of(model.subgraphs[language.decode.subgraph], language.logits.index)
     limits.check_outputs(model.subgraphs[language.decode.subgraph])
     failures = [

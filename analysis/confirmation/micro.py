@@ -19,6 +19,7 @@ from tfemu.errors import RunError
 from tfemu.parsers.compiled import compiled_operators
 from tfemu.parsers.model import Array, Model
 from tfemu.parsers.shapes import with_stored_shapes
+from tfemu.runtime.fallback.litert import Kernels
 
 # Room for custom operators, and for kernels that write past a shape that is stored too small.
 _SPARE_BYTES = 4 << 20
@@ -52,7 +53,10 @@ def ask(model: Model, target: Target) -> Answer | None:
     model = with_stored_shapes(model)
     inputs = values.seeded_inputs(model)
     attempt = run_once(model, inputs)
-    expected = values.cpu_outputs(model, inputs)
+    # Micro's kernels descend from the reference ones. LiteRT's optimised kernels overflow in other places.
+    expected = values.LITERT.attempt(
+        values.run_litert, values.content_of(model), Kernels.REFERENCE, inputs
+    ).result
     if attempt.result is None:
         # Random inputs may be invalid, as indices often are. Then LiteRT refuses them too.
         is_the_inputs = (

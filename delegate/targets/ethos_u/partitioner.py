@@ -45,6 +45,7 @@ class _Steps:
     def __init__(self, graph: ModelGraph, taken: Sequence[bool]) -> None:
         self._graph, self._taken = graph, taken
         self._same_as: dict[int, int] = {}
+        self._read_as: dict[int, int] = {}
         self._writers: dict[int, list[_Step]] = {}
         self._of_node: dict[int, list[_Step]] = {}
         for node in graph.nodes:
@@ -78,8 +79,8 @@ class _Steps:
 
     def _rewritten(self, node: ModelNode) -> Iterator[_Step]:
         is_taken, outputs = self._taken[node.index], node.operator.outputs
-        inputs = tuple(self._same_as.get(at, at) for at in needed_inputs(node, is_taken))
-        if is_taken and node.name in RESHAPES and inputs and outputs and not self._needs_copy(node):
+        inputs = tuple(map(self._as_read, needed_inputs(node, is_taken)))
+        if self._is_reshape(node):
             self._same_as[outputs[0]] = inputs[0]
         elif is_taken and node.name in _JOINS:
             yield from (_Step(node.index, True, (at,), outputs, part) for part, at in enumerate(inputs))
@@ -87,6 +88,21 @@ class _Steps:
             yield from (_Step(node.index, True, inputs, (at,), part) for part, at in enumerate(outputs))
         else:
             yield _Step(node.index, is_taken, inputs, outputs)
+
+    def _is_reshape(self, node: ModelNode) -> bool:
+        is_whole = bool(node.input_indices(0) and node.operator.outputs)
+        return self._taken[node.index] and node.name in RESHAPES and is_whole
+
+    def _as_read(self, tensor: int) -> int:
+        """Where one reshape needs a copy of a tensor, all of its readers get the copy."""
+        if tensor not in self._read_as:
+            origin = self._read_as[tensor] = self._same_as.get(tensor, tensor)
+            for reader in filter(self._is_reshape, self._graph.readers[tensor]):
+                if reader.input_indices(0) == [tensor] and self._needs_copy(reader):
+                    copy = self._read_as[tensor] = len(self._graph.subgraph.tensors) + tensor
+                    self._writers[copy] = [_Step(reader.index, True, (origin,), (copy,))]
+                    break
+        return self._read_as[tensor]
 
     def _needs_copy(self, reshape: ModelNode) -> bool:
         """One tensor cannot have two shapes outside the NPU, nor two for its readers."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from tfemu.delegate.targets import checks
 from tfemu.delegate.targets.checks import per_tensor, tensor_rule, types
 from tfemu.delegate.targets.micro import shapes
@@ -12,6 +14,7 @@ from tfemu.delegate.targets.operands import (
     INPUT,
     OUTPUT,
     WEIGHTS,
+    bias_position,
     data_inputs,
     input_at,
     input_type,
@@ -32,6 +35,21 @@ WIDE_BIAS = in_type(
     "int16",
     tensor_rule(BIAS, "type", lambda bias: bias.type_name, none_of("int32"), "Convert with int64 biases."),
 ).causing("Micro reads the bias as int64, which ruins every value")
+
+
+@rule(
+    "bias-range",
+    "each int64 bias",
+    "within 48 bits, and within 32 in the output's scale",
+    "Recalibrate: the input's or the weights' scale is tiny.",
+)
+def _bias_range(node: ModelNode) -> Iterator[int]:
+    for bias, y in zip(BIAS.pick(node), node.outputs(), strict=False):
+        if bias.type_name == "int64" and y.quantization:
+            values = np.array(node.values(bias_position(node)), np.float64)
+            steps = values * np.resize(bias.quantization.scales if bias.quantization else 0, values.size)
+            is_over = (np.abs(values) >= 2**47) | (np.abs(steps) >= 2**31 * scale_and_zero_point(y)[0])
+            yield from map(int, values[is_over][:1])
 
 
 def _output_scale(scale: float, zero_point: int) -> Rule:
@@ -78,6 +96,7 @@ COMMON = (
     ).causing("Micro reads the values as if they were dense"),
 )
 FAULTS = table(
+    ("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED", [_bias_range.causing("the sum overflows")]),
     ("DEPTHWISE_CONV_2D TRANSPOSE_CONV", [WIDE_BIAS]),
     ("DEPTHWISE_CONV_2D", [_depth_multiplier.causing("Micro convolves the wrong channels")]),
     ("DEQUANTIZE", [per_tensor(INPUT).causing(_FIRST_SCALE)]),

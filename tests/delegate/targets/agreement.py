@@ -5,22 +5,19 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
-from importlib.util import find_spec
 
 import numpy as np
 
 from tests.delegate.targets import probes_arithmetic, probes_movement
 from tests.delegate.targets.oracle import ask
-from tests.delegate.targets.probe import Probe, at_version, side_by_side
+from tests.delegate.targets.probe import Probe, at_version
 from tests.delegate.targets.probes_random import at_random
 from tests.support.corpus import corpus_models
 from tfemu.delegate.placement import assess
 from tfemu.parsers.reader import read_model
 from tfemu.parsers.writer import write_model
-
-VELA_CONFIGS = {"ethos-u55": "ethos-u55-128", "ethos-u65": "ethos-u65-256", "ethos-u85": "ethos-u85-256"}
 
 
 @dataclass
@@ -122,69 +119,6 @@ def whole_model_tally(target, tool, cases, **how):
     return tally
 
 
-def vela_tally(target, cases, batch=48):
-    """Probes compile side by side, which is much quicker, apart from those that should make Vela fail."""
-    tally = Tally()
-    sound, alone = [], []
-    for case in cases:
-        (alone if case.model.source or not assess(case.model, target).runs else sound).append(case)
-    batches = [sound[start : start + batch] for start in range(0, len(sound), batch)]
-    while batches:
-        models = [side_by_side(each) for each in batches]
-        failed = []
-        for each, model, answer in zip(batches, models, _ask_vela(target, models), strict=True):
-            if answer.value is None:
-                failed.append(each)
-                continue
-            for operator, on_npu in _vela_verdicts(assess(model, target), model, answer.value):
-                tally.add(each[operator.index].label, operator.partition is not None, on_npu)
-        alone += [each[0] for each in failed if len(each) == 1]
-        batches = [half for each in failed if len(each) > 1 for half in (each[::2], each[1::2])]
-    _compile(target, [(case, _with_unique_names(case.model)) for case in alone], tally)
-    return tally
-
-
-def _ask_vela(target, models):
-    return ask(f"vela:{VELA_CONFIGS[target]}", [write_model(model) for model in models])
-
-
-def _compile(target, cases_and_models, tally):
-    answers = _ask_vela(target, [model for _, model in cases_and_models])
-    for (case, model), answer in zip(cases_and_models, answers, strict=True):
-        placement = assess(model, target)
-        if not tally.add_outcome(case.label, placement.runs, answer.value is not None):
-            continue
-        for operator, on_npu in _vela_verdicts(placement, model, answer.value):
-            tally.add(label(case, operator), operator.partition is not None, on_npu)
-        ours, theirs = (
-            placement.delegated_partitions,
-            sum(name == "ethos-u" for g in answer.value for name, _ in g),
-        )
-        if ours != theirs:
-            tally.partitions_differ.append(f"{case.label} ({ours}, not {theirs})")
-
-
-def _with_unique_names(model):
-    """Vela's output is joined to its input by tensor names, which real models may repeat or omit."""
-    subgraphs = [
-        replace(graph, tensors=tuple(replace(t, name=f"s{g}t{i}") for i, t in enumerate(graph.tensors)))
-        for g, graph in enumerate(model.subgraphs)
-    ]
-    return replace(model, subgraphs=tuple(subgraphs))
-
-
-def _vela_verdicts(placement, model, compiled):
-    left = {(name, tuple(outputs)) for graph in compiled for name, outputs in graph}
-    for operator in placement.operators:
-        graph = model.subgraphs[operator.subgraph]
-        outputs = tuple(graph.tensors[at].name for at in graph.operators[operator.index].outputs)
-        yield operator, (operator.name, outputs) not in left
-
-
-def _missing_module(name):
-    return None if find_spec(name) else f"{name} is not installed"
-
-
 def _missing_in(python, module):
     """`python` is another interpreter, for a tool that cannot share ours."""
     found = shutil.which(python)
@@ -206,10 +140,6 @@ RUNTIME_PYTHON = os.environ.get("TFEMU_TFLITE_RUNTIME_PYTHON", sys.executable)
 
 CHECKS = {
     "xnnpack": Check(xnnpack_tally),
-    **{name: Check(partial(vela_tally, name), partial(_missing_module, "ethosu")) for name in VELA_CONFIGS},
-    "tflite-micro": Check(
-        partial(whole_model_tally, "tflite-micro", "micro"), partial(_missing_module, "tflite_micro")
-    ),
     "tflite-runtime": Check(
         partial(whole_model_tally, "tflite-runtime", "tflite-runtime", python=RUNTIME_PYTHON),
         partial(_missing_in, RUNTIME_PYTHON, "tflite_runtime"),

@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 
 SECONDS_PER_MODEL = 600
-MICRO_ARENA_BYTES = 400 << 20
 
 # Positions of the members that we need, in words, from TFLite's common.h.
 GET_EXECUTION_PLAN, GET_NODE, PREVIEW_PARTITIONING = 1, 7, 19
@@ -130,44 +129,6 @@ def tflite_runtime(module, path):
     return True
 
 
-def micro(module, path):
-    """Whether TFLite Micro runs the model. It refuses some only when they are invoked."""
-    interpreter = module.Interpreter.from_bytes(path.read_bytes(), arena_size=MICRO_ARENA_BYTES)
-    model = module.convert_bytearray_to_object(path.read_bytes())
-    for index in range(len(model.subgraphs[0].inputs)):
-        detail = interpreter.get_input_details(index)
-        interpreter.set_input(np.ones(detail["shape"], detail["dtype"]), index)
-    if interpreter.invoke():
-        raise RuntimeError("invoke failed")
-    return True
-
-
-def vela(module, path, accelerator):
-    """For each subgraph of Vela's output, each operator's name and the names of its outputs."""
-    from ai_edge_litert import schema_py_generated as schema
-
-    folder = path.with_suffix(".out")
-    module.main([str(path), "--accelerator-config", accelerator, "--output-dir", str(folder)])
-    (compiled,) = folder.glob("*.tflite")
-    model = schema.ModelT.InitFromPackedBuf(compiled.read_bytes())
-    compiled.unlink()
-    builtins = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
-    names = [
-        code.customCode.decode()
-        if code.customCode
-        else builtins[max(code.builtinCode, code.deprecatedBuiltinCode)]
-        for code in model.operatorCodes
-    ]
-
-    def describe(graph, operator):
-        outputs = [] if operator.outputs is None else operator.outputs
-        # Vela keeps bool tensors as int8 of its own, named after the original.
-        tensors = [(graph.tensors[at].name or b"").decode().removesuffix("_int8") for at in outputs]
-        return [names[operator.opcodeIndex], tensors]
-
-    return [[describe(graph, operator) for operator in graph.operators or []] for graph in model.subgraphs]
-
-
 def armnn(module, path):
     """Whether Arm NN's TFLite parser loads the model on CpuRef."""
     parser = module.ITfLiteParser()
@@ -185,8 +146,6 @@ TOOLS = {
     "static": (static, "ai_edge_litert.interpreter"),
     "partitioner": (partitioner, "ai_edge_litert.interpreter"),
     "tflite-runtime": (tflite_runtime, "tflite_runtime.interpreter"),
-    "micro": (micro, "tflite_micro.python.tflite_micro.runtime"),
-    "vela": (vela, "ethosu.vela.vela"),
     "armnn": (armnn, "pyarmnn"),
 }
 

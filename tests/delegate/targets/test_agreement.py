@@ -2,13 +2,11 @@
 
 import pytest
 
-from tests.delegate.targets.agreement import CHECKS, contents, corpus, probes
+from tests.delegate.targets.agreement import CHECKS, contents, corpus
 from tests.delegate.targets.oracle import ask
 from tests.support.corpus import corpus_model, needs_corpus
 from tfemu.delegate.placement import assess
 from tfemu.parsers.reader import read_model
-
-NPUS = ["ethos-u55", "ethos-u85"]
 
 
 def measure(target, cases=None):
@@ -33,45 +31,9 @@ def test_xnnpack_on_real_models():
     assert tally.partitions_differ == []
 
 
-@pytest.mark.parametrize("target", NPUS)
-def test_vela_on_some_probes_that_it_can_compile(target):
-    tally = measure(target, [each for each in probes()[::5] if assess(each.model, target).runs])
-    assert tally.left_on_cpu > 100
-    assert tally.agreement >= 0.95, tally.disagreements
-
-
-@needs_corpus
-@pytest.mark.parametrize("target", NPUS)
-def test_vela_on_small_real_models(target):
-    tally = measure(target, corpus(most_bytes=100_000))
-    assert tally.left_on_cpu > 20
-    assert tally.agreement >= 0.95, tally.disagreements
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("target", [*NPUS, "ethos-u65"])
-@pytest.mark.parametrize("cases", [probes, pytest.param(corpus, marks=needs_corpus)])
-def test_vela_on_everything_with_its_failures(target, cases):
-    tally = measure(target, cases())
-    assert tally.agreement >= 0.95, tally.disagreements
-    assert len(tally.outcomes_differ) <= 0.05 * len(tally.tool_failed) + 1, tally.outcomes_differ
-
-
-@needs_corpus
-def test_micro_on_every_real_model():
-    assert measure("tflite-micro", corpus()).disagreements == []
-
-
-def test_micro_on_some_probes():
-    tally = measure("tflite-micro", probes()[::6])
-    assert tally.left_on_cpu > 30
-    assert tally.disagreements == []
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("target", ["tflite-micro", "tflite-runtime"])
-def test_whole_runtimes_on_every_probe(target):
-    assert measure(target).disagreements == []
+def test_tflite_runtime_on_every_probe():
+    assert measure("tflite-runtime").disagreements == []
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import pytest
 
 from tests.delegate.targets.agreement import CHECKS, RUNTIME_PYTHON, SYSTEM_PYTHON
 from tests.support.oracle import BACKEND_ORDERS
-from tfemu.analysis.confirmation import gpu
+from tfemu.analysis.confirmation import gpu, micro
 from tfemu.parsers.reader import read_model
 from tfemu.runtime.session import Session
 from tfemu.runtime.settings import Settings
@@ -22,7 +22,7 @@ REAL_OUTPUTS = Path(__file__).with_name("real_outputs.py")
 def python_for(target):
     """Return the Python that has the target's real tool, or skip the test."""
     name = target.partition(":")[0]
-    if missing := (gpu if name == "gpu" else CHECKS[name]).missing():
+    if missing := {**CHECKS, "gpu": gpu, "tflite-micro": micro}[name].missing():
         pytest.skip(missing)
     return {"tflite-runtime": RUNTIME_PYTHON, "armnn@20.08": SYSTEM_PYTHON}.get(name, sys.executable)
 

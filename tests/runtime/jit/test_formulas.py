@@ -6,7 +6,14 @@ import math
 import numpy as np
 import pytest
 
-from tests.runtime.jit.machines import MACHINES, each_machine, fenced, run_graph, run_layer
+from tests.runtime.jit.machines import (
+    MACHINES,
+    best_machine_first,
+    each_machine,
+    fenced,
+    run_graph,
+    run_layer,
+)
 from tests.support.graphs import Sketch, constant
 from tests.support.oracle import assert_same
 from tfemu.delegate.layers.elementwise import (
@@ -110,7 +117,7 @@ def test_a_function_is_close_over_its_whole_range(in_child, op, machine):
     assert errors.max() <= allowed, f"at {x[errors.argmax()]}"
 
 
-@each_machine
+@best_machine_first
 def test_a_power_is_close_and_has_the_special_cases_of_c(in_child, machine):
     special = np.float32([0, 1e-45, 0.5, 0.999, 1, 1.001, 2, 3, 7.5, 2**24 - 1, 2**24, 3e38, np.inf, np.nan])
     exponents = np.concatenate([special, -special])[:, None]
@@ -122,7 +129,7 @@ def test_a_power_is_close_and_has_the_special_cases_of_c(in_child, machine):
     assert np.array_equal(np.signbit(result[exact == 0]), np.signbit(exact[exact == 0]))
 
 
-@each_machine
+@best_machine_first
 def test_each_step_on_halves_is_rounded_as_in_numpy(in_child, machine):
     if not MACHINES[machine].isa.converts_halves:
         pytest.skip("this instruction set leaves float16 to numpy")

@@ -4,6 +4,7 @@ Each function yields (the names of the rules that are broken, the model's output
 """
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -236,6 +237,7 @@ def refusals():
     yield "start-computed", op("DYNAMIC_UPDATE_SLICE", f32(1, 4), f32(1, 2), [0, 1])
 
 
+@cache
 def rows():
     """Return the names of the rules that each model breaks, and the model."""
     families = (

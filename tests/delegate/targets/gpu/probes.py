@@ -1,5 +1,7 @@
 """The sets of models on which the real accelerator's answers are recorded."""
 
+from functools import cache
+
 from tests.delegate.targets.agreement import all_probes
 from tests.delegate.targets.gpu.patterns import rows
 from tests.delegate.targets.probe import at_version
@@ -19,15 +21,18 @@ def version_probes(probes):
     return [at_version(each, version) for each in firsts.values() for version in range(2, 10)]
 
 
+@cache
 def operator_probes():
     probes = all_probes()
     return probes + version_probes(probes)
 
 
+@cache
 def pattern_probes():
     return [probe for _, probe in rows()]
 
 
-def unseen_graphs():
-    """No rule was written from this seed. When one is, move on to another seed and record again."""
-    return list(seeded_graphs(7001, 500))
+@cache
+def unseen_graphs(precision):
+    """No rule was written from these seeds. When one is, move on to another seed and record again."""
+    return list(seeded_graphs({"fp32": 7001, "fp16": 2}[precision], 500))

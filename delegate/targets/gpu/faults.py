@@ -217,7 +217,10 @@ WRONG_RESULTS = table(
         [_fused_tanh.causing("the result differs from that of LiteRT's CPU kernels, which ignore it")],
     ),
     ("LEAKY_RELU", [_SLOPE.causing("the negative side is wrong")]),
-    ("MAXIMUM MINIMUM CAST RESHAPE", [_SAME_CODES.causing("the GPU rescales where LiteRT's CPU kernels do not")]),
+    (
+        "MAXIMUM MINIMUM CAST RESHAPE",
+        [_SAME_CODES.causing("the GPU rescales where LiteRT's CPU kernels do not")],
+    ),
     ("DEQUANTIZE", [_constant_output.causing("the output is never written")]),
     ("SOFTMAX", [_softmax_of_vector.causing("every result is 1")]),
     ("CUMSUM", [_cumsum_axis.causing("the wrong axis is summed"), *_PLAIN_SUMS]),

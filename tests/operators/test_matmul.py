@@ -77,6 +77,7 @@ CASES = [
     ),
     *(connected(s, (2, 6000), (5, 6000), "deep") for s in (PER_CHANNEL, UINT8, INT16, HYBRID)),
     *(connected(s, (1500, 8), (50, 8), "several_bands") for s in (FLOAT, PER_CHANNEL)),
+    connected(HYBRID_PER_CHANNEL, (301, 2100), (70, 2100), "several_bands", asymmetric_quantize_inputs=True),
     replace(connected(UINT8, name="int16_output"), outputs=Out(np.int16, 0.001)),
     *(
         replace(

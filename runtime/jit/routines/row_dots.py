@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
+from tfemu.delegate.counting import ceil_div
 from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.pointer import Ptr
 from tfemu.runtime.jit.routines.tile import Tile
@@ -37,13 +38,13 @@ class RowDots:
         zero_points: Sequence[Ptr] = (),
         scales: Ptr | None = None,
     ) -> list[Vec]:
-        """Return, for each row, the float32 vector of its sums with the tile's channels."""
+        """Return each row's float32 sums with the tile's channels. Other lanes are junk."""
         stored, rows, lanes = self.stored, self.tile.pixels, self.tile.lanes
         dtype = FLOAT32 if stored.format.block else stored.dot.total
         together = 4 if rows * 8 <= code.isa.registers else 2
         offsets = [self._splat(code, each) for each in zero_points] if stored.keeps_zero_points else []
         room = code.array(rows * lanes * lanes, dtype)
-        for group in code.loop(lanes // together):
+        for group in code.loop(ceil_div(self.tile.channels, together)):
             first = group * together
             sources = row_starts(weights, first, together, self.tile.channels, stored.stride)
             totals = [[code.variable(code.constant(0, dtype, lanes)) for _ in range(rows)] for _ in sources]

@@ -57,7 +57,7 @@ def runs(code: Code, size: int, length: int) -> Iterator[tuple[Index, int]]:
 
 
 def row_starts(source: Ptr, first: Index, count: int, rows: int, stride: int) -> list[Ptr]:
-    """Return `count` rows from the `first`, which is a multiple of it. Spare ones repeat the last row."""
+    """Return `count` rows from the `first`, a multiple of it below `rows`. Spare ones repeat the last."""
     if rows % count == 0:
         start = source + first * stride
         return [start + row * stride for row in range(count)]

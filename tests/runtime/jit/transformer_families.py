@@ -50,6 +50,13 @@ def product_of_floats(d):
     return _product(d, FLOAT32, d.in_turn(*map(WeightFormat.plain, (FLOAT32, FLOAT16)), *formats))
 
 
+@family(2)
+def product_of_few_channels(d):
+    """They fill whole groups of four, but not a vector."""
+    x, weights = d.values((1, 64), INT8), d.values((d.in_turn(4, 12), 64), INT8)
+    return d.add(PackedProduct(WeightFormat.plain(INT8)), d.feed(x), Value.of(weights), Value.of(x[:, :1]))
+
+
 @family(6, is_generic=True)
 def quantize_rows(d):
     asymmetric, chosen, shape = d.in_turn(False, True), d.in_turn(0, 1, 2), d.shape()

@@ -12,12 +12,16 @@ from tfemu.delegate.lowering.builder import Builder
 from tfemu.delegate.lowering.quantized import affine
 from tfemu.delegate.lowering.tables import c_function, centered_codes, look_up
 from tfemu.delegate.quantization import Rounding, round_half_away
-from tfemu.delegate.targets.micro.arithmetic import LSTM, with_micro_lstm, with_wide_sums
+from tfemu.delegate.targets.micro.arithmetic import (
+    LSTM,
+    with_float32_products,
+    with_micro_lstm,
+    with_wide_sums,
+)
 from tfemu.delegate.targets.micro.lowerings import lower_scaled_add
 from tfemu.parsers.model import Array
 from tfemu.parsers.options import GeluOptions
 
-_CONVOLUTIONS = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}
 _IN_FLOAT32 = {"MUL", "LEAKY_RELU", "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"}
 # Vela builds these from several of the NPU's operations, by methods of its own.
 _REBUILT = {"MEAN", "SUM", "SOFTMAX", "PRELU", "RESIZE_BILINEAR"}
@@ -74,10 +78,7 @@ def _tailor_ethos_u(arithmetic: Arithmetic, operation: Operation) -> Arithmetic 
         return replace(arithmetic, derivation=Derivation.FLOAT32)
     if name in ("ADD", "SUB"):
         return replace(arithmetic, lowering=lower_scaled_add)
-    is_product = name in ("FULLY_CONNECTED", "BATCH_MATMUL") and not operation.has_channel_scales
-    if is_product or (name in _CONVOLUTIONS and operation.has(np.uint8)):
-        arithmetic = replace(arithmetic, derivation=Derivation.FLOAT32_PRODUCT)
-    return with_wide_sums(arithmetic, operation)
+    return with_wide_sums(with_float32_products(arithmetic, operation), operation)
 
 
 ETHOS_U = Arithmetic(

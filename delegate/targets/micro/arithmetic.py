@@ -14,6 +14,7 @@ from tfemu.delegate.targets.target import RuleTable
 from tfemu.parsers.model import Model
 
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+_CONVOLUTIONS = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}
 _IN_CMSIS_NN = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "SVDF", LSTM}
 _IN_CMSIS_NN_UNLESS_BROADCAST = {"ADD", "MUL"}
 
@@ -22,6 +23,14 @@ def with_wide_sums(arithmetic: Arithmetic, operation: Operation) -> Arithmetic:
     """A FULLY_CONNECTED with a 64-bit accumulator cuts its multiplier short, as the convolutions do."""
     is_wide = operation.has(np.int16) and not operation.has(np.int32)
     return replace(arithmetic, fully_connected_rounding=Rounding.REDUCED) if is_wide else arithmetic
+
+
+def with_float32_products(arithmetic: Arithmetic, operation: Operation) -> Arithmetic:
+    """Older TFLite, and Vela after it, multiply the input's and the weights' scale in float32 here."""
+    is_product = operation.name in ("FULLY_CONNECTED", "BATCH_MATMUL") and not operation.has_channel_scales
+    if is_product or (operation.name in _CONVOLUTIONS and operation.has(np.uint8)):
+        return replace(arithmetic, derivation=Derivation.FLOAT32_PRODUCT)
+    return arithmetic
 
 
 def with_micro_lstm(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfemu.delegate.arithmetic import Arithmetic, Derivation, Operation
 from tfemu.delegate.quantization import Rounding
-from tfemu.delegate.targets.micro.arithmetic import with_wide_sums
+from tfemu.delegate.targets.micro.arithmetic import with_float32_products, with_wide_sums
 
 _FLOAT32_IN_2_14 = {
     "MUL",
@@ -19,7 +19,6 @@ _FLOAT32_IN_2_14 = {
     "RELU_N1_TO_1",
     "RELU_0_TO_1",
 }
-_CONVOLUTIONS = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}
 
 
 def _is_odd_in_2_14(operation: Operation) -> bool:
@@ -44,10 +43,7 @@ def _tailor_2_14(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | N
         return None
     if name in _FLOAT32_IN_2_14:
         return replace(arithmetic, derivation=Derivation.FLOAT32)
-    is_product = name in ("FULLY_CONNECTED", "BATCH_MATMUL") and not operation.has_channel_scales
-    if is_product or (name in _CONVOLUTIONS and operation.has(np.uint8)):
-        arithmetic = replace(arithmetic, derivation=Derivation.FLOAT32_PRODUCT)
-    return with_wide_sums(arithmetic, operation)
+    return with_wide_sums(with_float32_products(arithmetic, operation), operation)
 
 
 TFLITE_RUNTIME = Arithmetic(

@@ -90,4 +90,4 @@ def test_what_vela_rebuilds_has_no_model():
     case = probe(
         "SOFTMAX", [data((1, 8), "int8")], data((1, 8), "int8", 1 / 256, -128), options.SoftmaxOptions(1)
     )
-    assert not tfemu.report(write_model(case.model), TARGET).targets[0].verdicts[0].arithmetic.is_modelled
+    assert not tfemu.report(write_model(case.model), TARGET).targets[0].verdicts[0].arithmetic["modelled"]

@@ -57,7 +57,7 @@ def test_what_only_cmsis_nn_fails_on(case, outcome, words):
     found = verdict(case.model, CMSIS_NN)
     (message,) = found.reasons if outcome == "refused" else found.warnings
     assert words in message
-    assert outcome == "refused" or found.arithmetic.is_modelled == (outcome == "asserts")
+    assert outcome == "refused" or found.arithmetic["modelled"] == (outcome == "asserts")
     reference = verdict(case.model, "tflite-micro")
     assert reference.reasons == reference.warnings == []
 

@@ -5,6 +5,7 @@ misses its bound.
 """
 
 import argparse
+import gc
 import os
 import statistics
 import sys
@@ -97,6 +98,8 @@ def new_lengths(content: bytes) -> bool:
     (tensor,) = (main.tensors[index] for index in main.inputs)
     times: dict[str, list[float]] = {}
     for name, interpreter in engines(content).items():
+        # Otherwise the collector would soon walk all that importing has made, and charge one length for it.
+        gc.collect()
         for length in range(101, 102 + NEW_LENGTHS):
             x = np.ones([length if size == -1 else size for size in tensor.shape_signature], tensor.dtype)
             start = time.thread_time()

@@ -171,14 +171,11 @@ class LinkedModule:
         if isinstance(stage, GraphStage):
             may_wait = self._may_wait or bool(variants or stage.pinned)
             linked = LinkedGraph(session, number, stage, self._fixed, may_wait, blueprint)
+        elif isinstance(stage, EagerStage) and isinstance(stage.layer, Fallback):
+            linked = LinkedFallback(session.fallbacks, self.module, stage)
         else:
             assert isinstance(stage, EagerStage)
-            is_fallback = isinstance(stage.layer, Fallback)
-            linked = (
-                LinkedFallback(session.fallbacks, self.module, stage)
-                if is_fallback
-                else LinkedEager(session, number, stage)
-            )
+            linked = LinkedEager(session, number, stage)
         variants.insert(0, linked)
         del variants[count_to_keep([each.size for each in variants]) :]
         return linked

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import tfemu
 from tfemu.delegate.arithmetic import REFERENCE
 from tfemu.delegate.module import CompileOptions, Module
 from tfemu.limits import Limit
@@ -94,7 +93,7 @@ class StartCache:
 
 @functools.cache
 def _source_digest() -> str:
-    folders = (Path(tfemu.__file__).parent / name for name in ("parsers", "delegate", "runtime"))
+    folders = (Path(__file__).parents[1] / name for name in ("parsers", "delegate", "runtime"))
     sources = (path for folder in folders for path in sorted(folder.rglob("*.py")))
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 

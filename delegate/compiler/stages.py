@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from tfemu.delegate.arithmetic import Arithmetic
-from tfemu.delegate.bounded.sizing import Sizing
 from tfemu.delegate.compiler.context import Context, read_from_outside
 from tfemu.delegate.compiler.walk import StaticComposition, StaticWalk, labels_of
 from tfemu.delegate.graph import Graph, Node, Value
@@ -120,7 +118,7 @@ class StageCompiler:
         ):
             walk.adopt(earlier)
             return earlier
-        arithmetic: Arithmetic = self._context.options.arithmetic_at((self._module.subgraph, index))
+        arithmetic = self._context.options.arithmetic_at((self._module.subgraph, index))
         return walk.lower(index, arithmetic)
 
     def _without_layers(
@@ -168,7 +166,7 @@ class StageCompiler:
         counted = [(i, axis) for i in leaving if i in walk.bounded for axis in walk.bounded[i].axes]
         nodes, counts = self._context.with_state(number, compositions), list[Value]()
         if counted:
-            op: Sizing = walk.sizing(operators[-1])
+            op = walk.sizing(operators[-1])
             counts = [op.scalar(walk.bounded[i].sizes[axis]) for i, axis in counted]
             nodes += op.builder.nodes
         inputs = {i: value for i, value in outside.items() if not self._subgraph.tensors[i].is_variable}

@@ -98,17 +98,15 @@ class StaticWalk(Walk):
             compositions.append(callee.lower(index, self.context.options.arithmetic_at((number, index))))
             static_if(not compositions[-1].eager)
         self._inner_labels.update(labels_of(number, compositions))
-        return nodes + self.context.with_state(number, compositions), list(
-            map(callee.tensor, subgraph.outputs)
-        )
+        nodes += self.context.with_state(number, compositions)
+        return nodes, [callee.tensor(index) for index in subgraph.outputs]
 
     def _receive(self, index: int, argument: Bounded) -> list[Node]:
         """An argument gets a value of its own, which carries the quantisation of this subgraph's tensor."""
-        is_constant = argument.value.is_constant
-        nodes = (
-            [] if is_constant else [Node.of(Reshape(argument.value.shape), [argument.value], self._callers)]
-        )
-        value = self.values[index] = nodes[0].output if nodes else copy(argument.value)
+        given, nodes = argument.value, []
+        if not given.is_constant:
+            nodes.append(Node.of(Reshape(given.shape), [given], self._callers))
+        value = self.values[index] = nodes[0].output if nodes else copy(given)
         value.tensor = self.subgraph.tensors[index]
         self.algebra.learn(nodes)
         if argument.axes:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tfemu.delegate.graph import Value, require
+from tfemu.delegate.graph import Value
 from tfemu.delegate.layers.elementwise import Clamp, Comparison, UnaryOp
 from tfemu.delegate.lowering.builder import Builder, support_types
 from tfemu.delegate.quantization import Requantization, Rescale, Rounding, round_half_away
+from tfemu.errors import ModelError
 from tfemu.parsers.enums import ActivationFunctionType
 from tfemu.parsers.model import Quantization, Tensor
 
@@ -38,15 +39,16 @@ def quantization_of(operand: Value | Tensor) -> Quantization | None:
 def affine(operand: Value | Tensor) -> Affine:
     """Return the one scale and zero point that an activation must have."""
     quantization = quantization_of(operand)
-    require(quantization and not quantization.per_channel, f"its {operand.dtype} tensors need one scale each")
-    assert quantization
+    # Wording a message takes longer than these checks, and every quantised operator makes several.
+    if not quantization or quantization.per_channel:
+        raise ModelError(f"its {operand.dtype} tensors need one scale each")
     scale, zero_point = quantization.scale, quantization.zero_point
-    require(0 < scale < np.inf, f"a scale must be positive and finite, not {scale}")
+    if not 0 < scale < np.inf:
+        raise ModelError(f"a scale must be positive and finite, not {scale}")
     if operand.dtype.kind in "iu":
         limits = np.iinfo(operand.dtype)
-        require(
-            limits.min <= zero_point <= limits.max, f"zero point {zero_point} does not fit {operand.dtype}"
-        )
+        if not limits.min <= zero_point <= limits.max:
+            raise ModelError(f"zero point {zero_point} does not fit {operand.dtype}")
     return Affine(scale, zero_point)
 
 

@@ -119,6 +119,24 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Labels = Annotated[
     Path | None, typer.Option("--labels", metavar="FILE", help="Class names, in place of the model's own.")
 ]
+Threshold = Annotated[
+    float,
+    typer.Option(min=0, max=1, metavar="SCORE", help="The lowest score of a box or a foreground pixel."),
+]
+Dataset = Annotated[
+    Path | None,
+    typer.Option("--dataset", metavar="PATH", help="A folder of samples, or an .npy or .npz batch."),
+]
+Truth = Annotated[
+    Path | None,
+    typer.Option(
+        "--classes",
+        "--truth",
+        metavar="PATH",
+        help="The data set's right answers: a file of classes, COCO JSON, or a folder of YOLO labels, "
+        "masks or clean sounds.",
+    ),
+]
 Mean = Annotated[
     str | None,
     typer.Option("--mean", metavar="M[,M,M]", help="A pixel from 0 to 255 becomes (pixel - mean) / std."),

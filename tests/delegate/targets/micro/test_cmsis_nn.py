@@ -65,7 +65,7 @@ def test_what_only_cmsis_nn_fails_on(case, outcome, words):
 @pytest.mark.parametrize("case", SOUND, ids=lambda case: case.label)
 def test_their_sound_relatives_pass(case):
     found = verdict(case.model, CMSIS_NN)
-    assert (found.reasons, found.warnings, found.arithmetic.name) == ([], [], "cmsis-nn")
+    assert (found.reasons, found.warnings, found.arithmetic["name"]) == ([], [], "cmsis-nn")
 
 
 @pytest.mark.parametrize("backend", ["numpy", "jit"])

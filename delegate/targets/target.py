@@ -101,6 +101,8 @@ class Target:
     min_nodes_per_partition: int = 0
 
     arithmetic: Arithmetic = REFERENCE
+    cpu_arithmetic: Arithmetic | None = None
+    """How the device's CPU computes what is refused. None leaves that to the LiteRT on this machine."""
     rounding: str | None = None
     """How integer sums are rescaled; None leaves it to `arithmetic`."""
     precision: str = "fp32"

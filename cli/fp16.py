@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +14,7 @@ from tfemu.errors import InputError
 EXAMPLES = options.examples(
     "tfemu fp16 model.tflite --input photo.jpg",
     "tfemu fp16 model.tflite --input batch.npy --target gpu --tolerance 0.001",
+    "tfemu fp16 model.tflite --input batch.npy --output safe.tflite",
     "tfemu fp16 model.tflite --precision fp16:accumulator=fp16 --json",
 )
 
@@ -21,6 +24,10 @@ Tolerance = Annotated[
 ]
 Trials = Annotated[
     int, typer.Option(min=0, metavar="N", help="How many sets of operators to try keeping in float32.")
+]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Write the model with its risky operators rescaled."),
 ]
 Every = Annotated[bool, typer.Option("--all", help="List every operator, not only those most at risk.")]
 
@@ -41,10 +48,15 @@ def fp16(
     trials: Trials = 100,
     every: Every = False,
     json: options.Json = False,
+    output: Output = None,
 ) -> None:
-    """Show where float16 would overflow or lose too much, and what to keep in float32."""
+    """Show where float16 would overflow or lose too much, and what to keep in float32.
+
+    With --output, the exit status is that of the model which is written.
+    """
+    from tfemu.analysis.files import check_output, write_output
     from tfemu.analysis.fp16.risk import assess_risk
-    from tfemu.cli.views.fp16 import print_risks
+    from tfemu.cli.views.fp16 import print_rescue, print_risks
     from tfemu.parsers.inputs import prepare_samples
     from tfemu.parsers.reader import read_model
 
@@ -53,18 +65,33 @@ def fp16(
     parsed = read_model(model)
     choices = options.preprocessing(mean, std, resize, bgr, values)
     samples = prepare_samples(parsed, options.input_sources(inputs), choices, seed=seed, signature=signature)
+    kept = options.input_paths(model, inputs, *options.target_paths(target))
+    if output:
+        check_output(output, kept)
+    assess = partial(
+        assess_risk,
+        samples=samples,
+        target=target,
+        precision=precision or "",
+        signature=signature,
+        tolerance=tolerance,
+        trials=trials,
+    )
     with terminal.progress(f"Running {model.name} in float16"):
-        table = assess_risk(
-            parsed,
-            samples,
-            target=target,
-            precision=precision or "",
-            signature=signature,
-            tolerance=tolerance,
-            trials=trials,
-        )
+        table = assess(parsed)
+    rescued = None
+    if output:
+        from tfemu.analysis.fp16.rescuing import rescue
+
+        with terminal.progress("Rescaling"):
+            rescued = rescue(parsed, table, samples, signature, seed, assess)
+        content = parsed.origin.packed(rescued.content, output) if parsed.origin else rescued.content
+        write_output(output, content, kept)
     if json:
-        terminal.print_json(table.to_dict())
+        terminal.print_json(table.to_dict() | ({"rescaled": rescued.to_dict()} if rescued else {}))
     else:
         print_risks(table, every)
-    raise typer.Exit(0 if table.passed else 1)
+        if rescued:
+            print_rescue(rescued)
+        terminal.saved([output])
+    raise typer.Exit(0 if (rescued.table if rescued else table).passed else 1)

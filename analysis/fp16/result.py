@@ -1,6 +1,6 @@
 """The risk table: one object for the terminal and for JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -76,6 +76,8 @@ class RiskTable:
     error: float
     tolerance: float
     remedy: Remedy
+    peaks: Mapping[Site, float]
+    """The largest finite magnitude in float32, by subgraph and tensor."""
 
     @property
     def passed(self) -> bool:

@@ -43,7 +43,8 @@ def assess_risk(
         remedy = find_remedy(
             study.suspects(), lambda kept: study.error_with(kept, tolerance), tolerance, trials
         )
-    return RiskTable(settings.arithmetic, samples[0].notes, study.operators(), error, tolerance, remedy)
+    rows = study.operators()
+    return RiskTable(settings.arithmetic, samples[0].notes, rows, error, tolerance, remedy, study.peaks)
 
 
 def _in_float32(settings: Settings, sites: Sequence[Site]) -> Settings:
@@ -64,6 +65,7 @@ class _Study:
         ]
         self._half, self._exact = Session(model, observed), Session(model, _in_float32(observed, self._sites))
         self._rows: dict[Site, OperatorRisk] = {}
+        self.peaks: dict[Site, float] = {}
         self.runs: list[tuple[float, Sequence[Array], list[Array]]] = []
         """For each sample: the error, the inputs and the outputs in float32."""
 
@@ -126,7 +128,9 @@ class _Study:
         row, rounded = self._rows[number, index], floats(half)
         data = {i: x for i, x in floats(exact.tensors).items() if i not in constants}
 
-        row.peak = max([row.peak, *map(measures.peak, data.values())])
+        for i, x in (data | constants).items():
+            self.peaks[number, i] = max(self.peaks.get((number, i), 0), measures.peak(x))
+        row.peak = max([row.peak, *(self.peaks[number, i] for i in data)])
         row.overflows |= any(measures.overflows(x, rounded.get(i)) for i, x in data.items())
         lost = [row.lost_integer, *map(measures.lost_integer, (data | constants).values())]
         row.lost_integer = max(filter(None, lost), key=abs, default=None)

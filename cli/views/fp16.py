@@ -1,8 +1,15 @@
 """The float16 risk table on the terminal."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from tfemu.analysis.fp16.result import RiskTable
 from tfemu.analysis.text import counted, site
 from tfemu.cli import terminal
+
+if TYPE_CHECKING:
+    from tfemu.analysis.fp16.rescuing import Rescue
 
 _SHOWN_OPERATORS = 20
 
@@ -18,6 +25,27 @@ def print_risks(table: RiskTable, every: bool) -> None:
     terminal.heading("Operators")
     _print_operators(table, len(table.operators) if every else _SHOWN_OPERATORS)
     terminal.say()
+    _print_verdict(table)
+
+
+def print_rescue(rescue: Rescue) -> None:
+    terminal.heading("Rescaling")
+    for region in rescue.regions:
+        names = [
+            f"{site(region.subgraph, i)} ({op})" for i, op in zip(region.operators, region.ops, strict=True)
+        ]
+        listed = ", ".join(names[:_SHOWN_OPERATORS]) + ", ..." * (len(names) > _SHOWN_OPERATORS)
+        terminal.say(f"  Not {listed}: {region.why_not}" if region.why_not else f"  Rescaled {listed}")
+    for note in rescue.notes:
+        terminal.say(f"  {note}")
+    if all(region.why_not for region in rescue.regions):
+        terminal.say("  No operator is rescaled, so the file is a copy.")
+        return
+    terminal.heading("The rescaled model, which is equal in float32")
+    _print_verdict(rescue.table)
+
+
+def _print_verdict(table: RiskTable) -> None:
     if first := table.first_overflow:
         terminal.say(f"The first overflow is at operator {site(*first.site)} ({first.op}).", "red")
     verdict = "within" if table.passed else "beyond"

@@ -19,6 +19,7 @@ from tfemu.cli import (
     fp16,
     inspect,
     ops,
+    quantize,
     reduce,
     report,
     run,
@@ -53,6 +54,7 @@ _COMMANDS: list[tuple[Callable[..., None], str, str]] = [
     (dump_code.dump_code, dump_code.EXAMPLES, "Write C that prints a device's tensors for compare."),
     (reduce.reduce, reduce.EXAMPLES, "Shrink a failing model to the least that still fails."),
     (fp16.fp16, fp16.EXAMPLES, "Show where float16 would overflow or lose too much."),
+    (quantize.quantize, quantize.EXAMPLES, "Quantise a model, keeping in more bits what accuracy needs."),
     (bench.bench, bench.EXAMPLES, "Time models beside LiteRT."),
     (ops.ops, ops.EXAMPLES, "List the operators that tfemu runs."),
 ]

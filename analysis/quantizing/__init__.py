@@ -1,0 +1,1 @@
+"""The search for the layers that a quantised model must keep in more bits."""

@@ -1,0 +1,67 @@
+"""Google's ai-edge-quantizer, which does all the quantising."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from tfemu.analysis.quantizing.recipes import Recipe
+from tfemu.errors import MissingDependency, Unsupported
+from tfemu.parsers.appended import append_files, appended_files
+from tfemu.parsers.content import stored_content
+from tfemu.parsers.inputs.ports import entry_subgraph, find_signature, input_ports, output_ports
+from tfemu.parsers.model import Array, Model, Signature
+from tfemu.parsers.writer import write_model
+
+
+class Quantizer:
+    """Calibrates once, and then quantises by any number of recipes."""
+
+    def __init__(self, model: Model) -> None:
+        try:
+            from ai_edge_quantizer.quantizer import Quantizer
+        except ImportError:
+            raise MissingDependency(
+                "quantising needs ai-edge-quantizer: pip install 'tfemu[quantize]'"
+            ) from None
+        self._model, self._files, self._kind = model, appended_files(model), Quantizer
+        self._ranges: dict[str, Any] | None = None
+        with _calling("read the model"):
+            self._tool = Quantizer(bytes(stored_content(model)))
+
+    def calibrate(self, recipe: Recipe, key: str | None, samples: Sequence[Sequence[Array]]) -> None:
+        tool, signature = self._tool, find_signature(self._model, key)
+        inputs = input_ports(self._model, key)
+        with _calling("calibrate the model"):
+            if (
+                signature is None
+            ):  # It calls a model only by a signature, and the ranges go by tensors' names.
+                ports = ({p.name: p.index for p in side} for side in (inputs, output_ports(self._model, key)))
+                signature = Signature("calibration", entry_subgraph(self._model, key), *ports)
+                tool = self._kind(write_model(replace(self._model, signatures=(signature,))))
+            tool.load_quantization_recipe(recipe)
+            calls = [{port.name: x for port, x in zip(inputs, each, strict=True)} for each in samples]
+            self._ranges = tool.calibrate({signature.key: calls}, num_threads=1)
+
+    def quantize(self, recipe: Recipe) -> bytes:
+        with _calling("quantise the model"):
+            self._tool.load_quantization_recipe(recipe)
+            # It overwrites the ranges of tensors that must share a scale, which differ from recipe to recipe.
+            ranges = deepcopy(self._ranges)
+            result = self._tool.quantize(ranges, enable_progress_bar=False, enable_progress_report=False)
+        return append_files(bytes(result.quantized_model), self._files)
+
+
+@contextmanager
+def _calling(task: str) -> Iterator[None]:
+    """Some of its progress bars have no switch, and it has no exception class of its own."""
+    try:
+        with redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise Unsupported(f"ai-edge-quantizer cannot {task}: {error}") from error

@@ -1,0 +1,104 @@
+"""The usual causes of a ruined model, each with its cure."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfemu.analysis.quantizing.layers import Layer, counterparts
+from tfemu.analysis.scales import destroying_scales
+from tfemu.parsers.model import Array, Operator, Subgraph
+
+_CURES = {
+    "mask": "Mask with a small number such as -100, or keep float from the mask to the SOFTMAX.",
+    "padding": "Pad with a value that is within the data's range, or keep the padding in float.",
+    "shared-scale": "Give the parts as separate outputs, or divide the larger by a constant before the join.",
+    "outlier-channels": "Move the large channels' scale into the next weights (SmoothQuant), rotate them "
+    "(the quantizer's Hadamard recipes), or keep these layers in more bits.",
+    "small-divisor": "Keep the normalisation, from the squares to the division, in int16 or float.",
+}
+_OUTLIER_RATIO = 10
+_UNLIKE_RATIO = 16
+_FEWEST_CHANNELS = 8
+_DIVISORS = {"RSQRT": 0, "SQRT": 0, "DIV": 1}
+# Values are blamed only at a layer whose error counts: beside the worst layer's, and at all.
+_SHARE_OF_THE_WORST, _LEAST_ERROR = 0.02, 1e-4
+
+
+@dataclass(frozen=True)
+class Ruin:
+    kind: str
+    layers: list[Layer]
+    """The worst first."""
+    cause: str
+    """As seen at the first."""
+
+    @property
+    def cure(self) -> str:
+        return _CURES[self.kind]
+
+
+def find_ruins(
+    layers: Sequence[Layer],
+    subgraph: Subgraph,
+    quantised: Subgraph,
+    values: Mapping[int, Array],
+    sensitivities: Mapping[int, float],
+) -> list[Ruin]:
+    """Look at the scales of the plain quantised model, and at the float model's values for one sample."""
+    origins = {place: index for index, place in counterparts(layers, quantised).items()}
+    found: dict[int, tuple[str, str]] = {}
+    for place, reason in destroying_scales(quantised):
+        if place in origins:
+            found.setdefault(origins[place], (_kind_of(layers[origins[place]].op), reason.rsplit("; ", 1)[0]))
+    least = max(_SHARE_OF_THE_WORST * max(sensitivities.values(), default=0), _LEAST_ERROR)
+    for layer in layers:
+        # A divisor is ruined where it is computed: in the squares, their mean, and the sum with an epsilon.
+        blamed = _with_sources(layers, layer.index, 3 if layer.op in _DIVISORS else 0)
+        if any(sensitivities.get(index, 0) >= least for index in blamed):
+            for sign in _signs(subgraph.operators[layer.index], values):
+                found.setdefault(layer.index, sign)
+    ruins: dict[str, Ruin] = {}
+    for index in sorted(found, key=lambda index: -sensitivities.get(index, 0)):
+        kind, cause = found[index]
+        ruins.setdefault(kind, Ruin(kind, [], cause)).layers.append(layers[index])
+    return list(ruins.values())
+
+
+def _with_sources(layers: Sequence[Layer], index: int, depth: int) -> Iterator[int]:
+    yield index
+    for source in layers[index].sources if depth else ():
+        yield from _with_sources(layers, source, depth - 1)
+
+
+def _kind_of(op: str) -> str:
+    if op == "PADV2":
+        return "padding"
+    return "shared-scale" if op in ("CONCATENATION", "PACK", "MAXIMUM", "MINIMUM") else "mask"
+
+
+def _signs(operator: Operator, values: Mapping[int, Array]) -> Iterator[tuple[str, str]]:
+    sizes = {
+        position: np.abs(x)
+        for position, index in enumerate(operator.inputs)
+        if (x := values.get(index)) is not None and x.dtype.kind == "f" and x.size
+    }
+    peaks = [float(x.max()) for x in sizes.values()]
+    if operator.code in ("CONCATENATION", "PACK") and 0 < _UNLIKE_RATIO * min(peaks, default=0) < max(
+        peaks or [0]
+    ):
+        yield "shared-scale", f"parts that reach {min(peaks):.3g} and {max(peaks):.3g} must share one scale"
+    divisor = sizes.get(_DIVISORS.get(operator.code, -1))
+    if divisor is not None and divisor.max() > _UNLIKE_RATIO * divisor.min():
+        span = f"from {divisor.min():.3g} to {divisor.max():.3g}"
+        yield "small-divisor", f"its operand runs {span}, so the small values get few steps or none"
+    for x in sizes.values():
+        if x.ndim > 1 and x.shape[-1] >= _FEWEST_CHANNELS:
+            channels = x.reshape(-1, x.shape[-1]).max(axis=0)
+            peak, usual = channels.max(), np.median(channels)
+            if peak > _OUTLIER_RATIO * usual > 0:
+                where = f"channel {channels.argmax()} of its input reaches {peak:.3g}"
+                yield (
+                    "outlier-channels",
+                    f"{where} and sets the scale, while the median one reaches {usual:.3g}",
+                )

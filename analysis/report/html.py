@@ -1,7 +1,5 @@
 """The report as one page that needs no other file. The script puts a model's text only in text nodes."""
 
-import base64
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +12,13 @@ _PAGE = Path(__file__).parent / "page"
 
 
 def to_html(report: Report) -> str:
-    parts = ("layout.js", "graph.js", "report.js")
-    script = "\n".join((_PAGE / name).read_text(encoding="utf-8") for name in parts)
     return render_page(
         _PAGE / "report.html",
+        ("layout.js", "graph.js", "report.js"),
         report=report,
         wording=wording,
         memory_wording=memory_wording,
         site=site,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         data=_data(report),
     )
 

@@ -56,6 +56,7 @@ lint: $(VENV)/.lint
 docs: $(VENV)/.test
 	$(BIN)/python -m scripts.generate_operators
 	$(BIN)/python -m scripts.target_rules
+	$(BIN)/python -m scripts.rewrites
 
 setup: $(VENV)/.test $(VENV)/.lint
 

@@ -18,6 +18,7 @@ from tfemu.delegate.rewrites.core.draft import ModelDraft
 from tfemu.delegate.rewrites.core.rewrite import Declined, Kind
 from tfemu.delegate.rewrites.interface.change import Circumstances, InterfaceRewrite
 from tfemu.delegate.rewrites.interface.duties import Duty
+from tfemu.delegate.rewrites.interface.edges import drop_float_conversions
 from tfemu.delegate.targets import Target
 from tfemu.parsers.model import Model, Shape
 from tfemu.runtime.inference import infer_shapes
@@ -66,7 +67,13 @@ class Improver:
             for number, each in enumerate(model.subgraphs)
             for index in range(len(each.operators))
         )
-        version = self.settle(Version(model, self._score(model), {site: site for site in sites}))
+        version = Version(model, self._score(model), {site: site for site in sites})
+        if Kind.INTERFACE in self.allowed:
+            # No other rewrite removes a conversion at an edge, and some would hide it in other operators.
+            with suppress(Declined):
+                changed = self.change_interface(version, drop_float_conversions)
+                version = changed if changed.score.trouble < version.score.trouble else version
+        version = self.settle(version)
         for _ in range(_MOST_PASSES if Kind.INTERFACE in self.allowed else 0):
             start = version
             for rewrite in INTERFACE_REWRITES:

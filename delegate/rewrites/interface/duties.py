@@ -59,7 +59,7 @@ class QuantizeInput(Duty):
         low, high = self._limits
         return [
             f"steps = (np.float32(inputs[{self.name!r}]) / np.float32({self.scale!r})).astype(np.float64)",
-            f"codes = np.trunc(steps + np.copysign(0.5, steps)) + {self.zero_point}",
+            f"codes = np.trunc(steps + np.copysign(0.5, steps)){_plus(self.zero_point)}",
             f"inputs[{self.name!r}] = np.clip(codes, {low}, {high}).astype(np.{self.dtype})",
         ]
 
@@ -82,7 +82,7 @@ class DequantizeOutput(Duty):
 
     def code_after(self) -> list[str]:
         output = f"outputs[{self.name!r}]"
-        real = f"({output}.astype(np.float64) - {self.zero_point}) * {self.scale!r}"
+        real = f"({output}.astype(np.float64){_plus(-self.zero_point)}) * {self.scale!r}"
         return [f"{output} = ({real}).astype(np.float32)"]
 
 
@@ -217,6 +217,10 @@ def _for_each_signature(code: dict[str, list[str]]) -> list[str]:
         if lines
         for line in (f"    if signature == {key!r}:", *(f"        {each}" for each in lines))
     ]
+
+
+def _plus(number: int) -> str:
+    return f" {'-' if number < 0 else '+'} {abs(number)}" if number else ""
 
 
 def _initial(duty: CarryState, path: Path) -> str:

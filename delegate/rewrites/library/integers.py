@@ -76,6 +76,23 @@ def floor_div_as_div(b: PatchBuilder, op: Op) -> Wire:
     return emitting.apply(b, "SUB", quotient, turns)
 
 
+@rewrite("FLOOR_DIV")
+def correct_truncated_quotient(b: PatchBuilder, op: Op) -> Wire:
+    """Use DIV, and subtract 1 where the remainder and the divisor differ in sign."""
+    x, divisor = op.inputs
+    require(x.type == TensorType.INT32 and x.shape == op.out.shape)
+
+    def sign(values: Wire) -> Wire:
+        if values.is_constant:
+            return b.constant(np.sign(b.value(values)), values)
+        return emitting.apply(b, "MINIMUM", emitting.apply(b, "MAXIMUM", values, -1), 1)
+
+    quotient = emitting.apply(b, "DIV", x, divisor)
+    remainder = emitting.apply(b, "SUB", x, emitting.apply(b, "MUL", quotient, divisor))
+    agreement = emitting.apply(b, "MUL", sign(remainder), sign(divisor))
+    return emitting.apply(b, "ADD", quotient, emitting.apply(b, "MINIMUM", agreement, 0))
+
+
 @rewrite("FLOOR_MOD")
 def remainder_from_quotient(b: PatchBuilder, op: Op) -> Wire:
     """Subtract the multiple of the divisor that FLOOR_DIV finds."""

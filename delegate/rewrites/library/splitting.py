@@ -1,6 +1,6 @@
 """Resizes, pools, kernels and tensors that are too large, in two smaller pieces."""
 
-from math import isqrt
+from math import isqrt, prod
 
 from tfemu.delegate.rewrites.core import emitting, families
 from tfemu.delegate.rewrites.core.builder import OPEN_SIZE, PatchBuilder
@@ -17,6 +17,7 @@ from tfemu.delegate.rewrites.library.convolutions import (
 from tfemu.delegate.rewrites.library.joins import is_power_of_two
 from tfemu.delegate.rewrites.library.operands import zero_bias
 from tfemu.parsers.enums import Padding
+from tfemu.parsers.operators import REDUCTIONS
 from tfemu.parsers.options import Pool2DOptions
 
 # No known delegate objects to less for its size, and halving it would only waste the search's time.
@@ -108,21 +109,33 @@ def mean_in_two_steps(b: PatchBuilder, op: Op) -> Wire:
     axes = sorted(set(emitting.axes_of(b, op.inputs[1], x.rank)))
     require(axes and x.rank and not x.is_open)
     axis = max(axes, key=lambda axis: x.shape[axis])
-    block, outer = _near_root(x.shape[axis]), 1
+    block = _near_root(x.shape[axis])
     require(block > 1 and x.shape[axis] > 64)
-    for size in x.shape[:axis]:
-        outer *= size
     # The means of the blocks keep the input's scale, so each is up to half an input step off.
     b.rounds(1 if x.is_float else 1 + int(found(x.scaling)[0] / found(op.out.scaling)[0]))
     require(
         x.is_float or found(x.scaling)[0] <= 2 * found(op.out.scaling)[0],
         "its blocks' means would be too coarse",
     )
-    rows = outer * x.shape[axis] // block
+    rows = prod(x.shape[: axis + 1]) // block
     means = emitting.reduce(b, "MEAN", b.reshape(x, (1, rows, block, x.size // rows // block)), 2)
     return b.again(
         op, [b.reshape(means, with_size(x.shape, axis, x.shape[axis] // block)), op.inputs[1]], op.out.shape
     )
+
+
+@rewrite(REDUCTIONS)
+def reduce_axis_by_axis(b: PatchBuilder, op: Op) -> Wire:
+    """Reduce one axis at a time."""
+    x = op.inputs[0]
+    axes = sorted(set(emitting.axes_of(b, op.inputs[1], x.rank)))
+    require(len(axes) > 1)
+    if op.name in ("MEAN", "SUM", "REDUCE_PROD"):
+        require(x.is_float, "its partial results would be rounded")
+        b.rounds()
+    for axis in reversed(axes):
+        x = emitting.reduce(b, op.name, x, axis)
+    return b.reshape(x, op.out.shape)
 
 
 @rewrite("MEAN")

@@ -34,7 +34,7 @@ def test_edges_and_tail_move_to_the_application(tmp_path):
     assert interface_rewrites(kept := fix(content, "ethos-u55", "rounding")) == []
     assert any("--allow interface" in note for note in kept.notes)
     result = fix(content, "ethos-u55", "interface")
-    assert interface_rewrites(result) == ["cut-off-the-tail", "drop-float-conversions"]
+    assert interface_rewrites(result) == ["drop-float-conversions", "cut-off-the-tail"]
     assert (result.passed, result.after.operators.fraction, result.remaining) == (True, 1, [])
 
     model, run = read_model(content), application(result, tmp_path)

@@ -51,7 +51,9 @@ def shared_operands(d):
     ]
 
 
-@exercises(f"{RANKS} plain-parameters search-the-last-axis least-as-greatest narrow-int64")
+@exercises(
+    f"{RANKS} plain-parameters search-the-last-axis least-as-greatest narrow-int64 reduce-axis-by-axis"
+)
 def reductions(d):
     shape, dtype = d.shape(1, 5), d.pick(F32, I8)
     x = d.x(shape, dtype, open_batch=d.pick(False, True))
@@ -78,6 +80,12 @@ def positions(d):
     remainder = d.to("FLOOR_MOD", [moved, divisor])
     quotient = d.to("FLOOR_DIV", [moved, divisor]) if kind == I32 else remainder
     return [quotient, d.to("QUANTIZE", [d.to("CAST", [remainder], dtype=F32)], dtype=I8)]
+
+
+@exercises("correct-truncated-quotient")
+def quotients(d):
+    x = d.x([3, 20], I32, d.pick((-50, 50), (-(2**31) + 1, 2**31 - 1)))
+    return d.to("FLOOR_DIV", [x, d.pick(d.x, d.c)(d.pick([], [20]), I32, d.pick((1, 9), (-9, -1)))])
 
 
 @exercises("cancel-conversions quantize-earlier dequantize-later")

@@ -68,6 +68,10 @@ def fix(
         proof = _proof(Claim(original, fixed, version.duties, version.rounds), version, own, seed)
     remaining = obstacles(version, improver)
     notes += interface_notes(version, improver) if remaining else []
+    if version.duties and original.origin and original.origin.steps:
+        notes.append(
+            "The application's code opens a bare model, so give the output a name that ends in .tflite."
+        )
     tally = Counter(
         "on_every_code" if each.every_code else "on_samples" if each.runs else "only_in_the_model"
         for each in version.checks

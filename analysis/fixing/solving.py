@@ -6,7 +6,6 @@ it, since one rewrite may open the way for another. The number of trials is boun
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from tfemu.analysis.fixing import windows
@@ -46,6 +45,7 @@ class Solver:
         self.trials = 0
         """How many it has made in all."""
         self._most_trials = 0
+        self._inlinings: dict[tuple[Rewrite, Op], Patch | None] = {}
         self._futile, self._helpful = Counter[Hashable](), set[Hashable]()
 
     def find(self, draft: Draft, op: Op, *, may_round: bool, depth: int = DEPTH) -> list[Trial]:
@@ -73,10 +73,22 @@ class Solver:
         self, draft: Draft, op: Op, rewrites: Iterable[Rewrite], *, may_round: bool
     ) -> Iterator[Patch]:
         for rewrite in rewrites:
-            with suppress(Declined):
-                patch = make_patch(rewrite, draft, op)
-                if may_round or self.prover.is_exact(patch):
-                    yield patch
+            patch = self._patch(rewrite, draft, op)
+            if patch and (may_round or self.prover.is_exact(patch)):
+                yield patch
+
+    def _patch(self, rewrite: Rewrite, draft: Draft, op: Op) -> Patch | None:
+        """Unrolling a loop is costly and needs no neighbour, so it is done once."""
+        known = self._inlinings.get((rewrite, op))
+        if (rewrite, op) in self._inlinings and (known is None or known.fits()):
+            return known
+        try:
+            patch = make_patch(rewrite, draft, op)
+        except Declined:
+            patch = None
+        if op.name in rewrite.operators and called_subgraphs(op.operator):
+            self._inlinings[rewrite, op] = patch
+        return patch
 
     def _solve_afresh(self, op: Op, scope: _Scope) -> list[Trial]:
         self._most_trials = self.trials + _TRIALS

@@ -199,7 +199,9 @@ class PatchBuilder:
     def replace(self, op: Op, *results: Wire) -> None:
         """Let these wires take the place of the operator's outputs."""
         for old, new in zip(op.outputs, results, strict=True):
-            assert old.is_ragged or (stored(old.shape), old.type) == (stored(new.shape), new.type), (op, new)
+            if not old.is_ragged and stored(old.shape) != stored(new.shape):
+                assert op.is_opaque, (op, new)
+                raise Declined("the file stores a wrong shape for its output")
             require(new.is_coded_like(old), "its input and its output have different scales")
             self._bind(old, self._substitutes.get(new, new))
         self.remove(op)

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 from tfemu.delegate.rewrites.core.builder import PatchBuilder
 from tfemu.delegate.rewrites.core.loading import load
-from tfemu.delegate.rewrites.core.rewrite import require, rewrite
+from tfemu.delegate.rewrites.core.rewrite import Declined, require, rewrite
 from tfemu.delegate.rewrites.core.wires import Op, Wire, constant_wire
 
 MOST_UNROLLED_OPERATORS = 4096
+_MOST_ITERATIONS = 256
 _MOST_COUNTER_ELEMENTS = 16
+# Calls within calls multiply, so a small file could otherwise grow without end.
+_MOST_GROWTH = 8
 
 
 @rewrite("STABLEHLO_COMPOSITE", any_shape=True, repeats=True)
@@ -29,14 +32,16 @@ def take_the_fixed_branch(b: PatchBuilder, op: Op) -> list[Wire]:
 def unroll_loop(b: PatchBuilder, op: Op) -> list[Wire]:
     """Unroll the loop, whose length is fixed."""
     carried, emitted = op.inputs, 0
-    while _continues(b, op.option("cond_subgraph_index"), carried):
+    for _ in range(_MOST_ITERATIONS + 1):
+        if not _continues(b, op.option("cond_subgraph_index"), carried):
+            return carried
         results, count = _inline(b, op.option("body_subgraph_index"), carried)
-        carried, emitted = [_counter_as_constant(b, wire) for wire in results], emitted + count + 1
+        carried, emitted = [_counter_as_constant(b, wire) for wire in results], emitted + count
         require(
             emitted <= MOST_UNROLLED_OPERATORS,
             f"it would unroll to over {MOST_UNROLLED_OPERATORS:,} operators",
         )
-    return carried
+    raise Declined(f"it runs more than {_MOST_ITERATIONS} times")
 
 
 def _continues(b: PatchBuilder, condition: int, carried: Sequence[Wire]) -> bool:
@@ -51,6 +56,8 @@ def _inline(b: PatchBuilder, callee: int, arguments: Sequence[Wire]) -> tuple[li
     """Return the results, and how many operators it took."""
     subgraph = b.draft.model.subgraphs[callee]
     require(len(arguments) == len(subgraph.inputs))
+    room = _MOST_GROWTH * (len(b.draft.source.operators) + MOST_UNROLLED_OPERATORS)
+    require(len(b.draft.ops) + len(subgraph.operators) <= room, "the model would grow too large")
     require(not any(wire.is_ragged for wire in arguments), "its shapes depend on the data")
     require(not any(tensor.is_variable for tensor in subgraph.tensors), "its subgraph has state of its own")
     loaded = load(b.draft.model, callee, b.draft.emulator, arguments)

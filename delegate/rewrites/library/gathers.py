@@ -43,6 +43,27 @@ def gather_as_slices(b: PatchBuilder, op: Op) -> Wire:
     return b.reshape(emitting.concatenate(b, parts, axis), op.out.shape)
 
 
+@rewrite("SLICE", any_shape=True)
+def slice_as_gathers(b: PatchBuilder, op: Op) -> Wire:
+    """Gather along each axis that it cuts, from indices that start at its computed begin."""
+    require(len(op.inputs) == 3 and not any(wire.is_ragged or wire.is_open for wire in op.inputs))
+    x, begin, size = op.inputs
+    require(not begin.is_static and begin.shape == size.shape == (x.rank,))
+    sizes = b.integers(size)
+    require(
+        all(0 < n <= full for n, full in zip(sizes, x.shape, strict=True)), "its size depends on its begin"
+    )
+    b.assume(begin, 0, min((full - n for n, full in zip(sizes, x.shape, strict=True)), default=0))
+    starts = emitting.cast(b, begin, TensorType.INT32)
+    for axis, count in enumerate(sizes):
+        if count < x.shape[axis]:
+            indices = emitting.apply(
+                b, "ADD", emitting.take(b, starts, 0, axis, 1), b.ints(list(range(count)))
+            )
+            x = emitting.gather(b, x, indices, axis)
+    return x
+
+
 @rewrite("GATHER")
 def flatten_indices(b: PatchBuilder, op: Op) -> Wire:
     """Make its indices one list of int32, and reshape the result."""

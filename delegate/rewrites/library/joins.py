@@ -7,7 +7,7 @@ from tfemu.delegate.rewrites.core.builder import OPEN_SIZE, PatchBuilder
 from tfemu.delegate.rewrites.core.rewrite import require, rewrite
 from tfemu.delegate.rewrites.core.sizes import broadcast, count_open, with_rank, with_size
 from tfemu.delegate.rewrites.core.wires import Op, Wire, wire_like
-from tfemu.parsers.enums import MirrorPadMode
+from tfemu.parsers.enums import MirrorPadMode, TensorType
 
 MOST_PARTS = 16
 """A rewrite joins no more pieces than this, since each costs an operator or an operand."""
@@ -62,6 +62,13 @@ def broadcast_as_tile(b: PatchBuilder, op: Op) -> Wire:
     """Use TILE."""
     b.value(op.inputs[1])
     return spread(b, op.inputs[0], op.out.shape)
+
+
+@rewrite("FILL")
+def fill_as_tile(b: PatchBuilder, op: Op) -> Wire:
+    """Repeat the value with TILE."""
+    require(op.inputs[0].is_static and op.out.type in (TensorType.FLOAT32, TensorType.INT32, TensorType.INT8))
+    return spread(b, op.inputs[1], op.out.shape)
 
 
 def spread(b: PatchBuilder, x: Wire, shape: tuple[int, ...]) -> Wire:

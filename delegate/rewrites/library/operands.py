@@ -150,6 +150,17 @@ def add_zero_bias(b: PatchBuilder, op: Op) -> Wire:
     return b.again(op, [*op.operands[:position], zero_bias(op)], op.out.shape)
 
 
+@rewrite("CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
+def widen_bias(b: PatchBuilder, op: Op) -> Wire:
+    """Store the bias of its int16 sums as int64."""
+    position = found(facts_of(op.name).bias)
+    bias = found(op.operand(position))
+    require(op.out.type == TensorType.INT16 and bias.type == TensorType.INT32)
+    b.rounds(2)  # TFLite rescales an int64 sum with a multiplier of only 16 bits.
+    wide = constant_wire(b.value(bias), TensorType.INT64, bias.quantization)
+    return b.again(op, [*op.operands[:position], wide], op.out.shape, quantized_bias_type=0)
+
+
 def zero_bias(op: Op) -> Wire:
     x, weights = data_inputs(op)[0], op.inputs[1]
     zeros = np.zeros(op.out.shape[-1])

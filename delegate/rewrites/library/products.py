@@ -88,14 +88,14 @@ def fully_connected_as_convolution(b: PatchBuilder, op: Op) -> Wire:
         weights.is_constant
         and not (tensor.sparsity or tensor.block_quantization or op.option("weights_format"))
     )
-    require(
-        weights.type in (TensorType.FLOAT32, TensorType.INT8, TensorType.UINT8) and x.type != TensorType.INT16
-    )
+    require(weights.type in (TensorType.FLOAT32, TensorType.INT8, TensorType.UINT8))
     require(
         weights.type != TensorType.INT8
         or not (weights.quantization and weights.quantization.zero_points.any())
     )
     _require_one_type(b, op)
+    if x.type == TensorType.INT16:
+        b.rounds(2)  # TFLite rescales an int64 sum with a multiplier of only 16 bits.
     shape = (units, 1, 1, depth)
     kernel = Wire(replace(tensor, shape=shape, shape_signature=None), shape, is_static=True)
     pixels = b.reshape(x, with_rank((x.size // depth, depth), 4))

@@ -8,6 +8,7 @@ from tests.analysis.fixing.models import assert_equal_on_litert, convolve, store
 from tests.delegate.rewrites.drawing import F32, I8, I32, Drawing
 from tfemu import fix, report
 from tfemu.analysis.fixing import windows
+from tfemu.delegate.rewrites.library import calls
 from tfemu.parsers import options as o
 from tfemu.parsers.inputs import random_inputs
 from tfemu.parsers.reader import read_model
@@ -144,3 +145,14 @@ def test_the_operators_judged_grow_in_step_with_the_model(monkeypatch):
         judged.append(0)
         assert is_whole(fix(stored(models.shuffling(blocks)), "gpu"))
     assert judged[1] <= 4.5 * judged[0]
+
+
+def test_a_loop_that_is_too_long_stays_and_says_why(monkeypatch):
+    monkeypatch.setattr(calls, "_MOST_ITERATIONS", 3)
+    d = Drawing(0)
+    condition = d.call(lambda e: [e.to("LESS", [e.x([], I32), e.ints(5)], dtype=np.bool_)])
+    body = d.call(lambda e: [e.to("ADD", [e.x([], I32), e.ints(1)], o.AddOptions())])
+    count = d.to("WHILE", [d.ints(0)], o.WhileOptions(condition, body))
+    result = fix(stored(d.finish(d.to("ADD", [d.x([4], I32), count], o.AddOptions()))), "gpu")
+    (loop,) = (each for each in result.remaining if each.op == "WHILE")
+    assert loop.why_not == ("unroll-loop does not apply, as it runs more than 3 times",)

@@ -236,6 +236,23 @@ def running_sums(d):
     return d.to("CUMSUM", inputs, o.CumsumOptions(d.pick(False, True), d.pick(False, True)))
 
 
+@exercises("widen-bias fully-connected-as-convolution")
+def sixteen_bit_products(d):
+    x, scales = d.x([1, 2, 2, 6], I16), d.rng.uniform(0.002, 0.004, d.pick(1, 4))
+    kind, number = d.pick((I32, 2), (I64, 0))
+    bias = d.constant(d.values([4], kind), scales * d.tensors[x].quantization.scale)
+    matrix, kernel = (
+        d.constant(d.values(shape, I8, (-127, 127)), scales) for shape in ([4, 6], [4, 1, 1, 6])
+    )
+    rows = d.to(
+        "FULLY_CONNECTED", [x, matrix, bias], o.FullyConnectedOptions(quantized_bias_type=number), I16
+    )
+    return [
+        rows,
+        d.to("CONV_2D", [x, kernel, bias], o.Conv2DOptions(0, 1, 1, quantized_bias_type=number), I16),
+    ]
+
+
 @exercises("separate-bias")
 def biases(d):
     x, activation = d.x([1, 3, 3, 2]), d.pick(0, 1)

@@ -144,6 +144,14 @@ def gathers(d):
     return d.to("GATHER", [d.x(shape, d.pick(F32, I8, I16, I32, BOOL)), indices], o.GatherOptions(axis))
 
 
+@exercises("slice-as-gathers fill-as-tile")
+def computed_parameters(d):
+    sizes = d.shape(1, 3)
+    x = d.x([size + 2 for size in sizes], d.pick(F32, I8, I32))
+    taken = d.to("SLICE", [x, d.x([len(sizes)], I32, (0, 2)), d.ints(sizes)])
+    return [d.store_shape(taken, sizes), d.to("FILL", [d.ints(sizes), d.x([], like=x)], like=x)]
+
+
 @exercises("gather-without-batches")
 def batched_gathers(d):
     batch = d.shape(1, 2)

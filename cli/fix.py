@@ -57,7 +57,7 @@ def fix(
     from tfemu.cli.views.fix import print_result
     from tfemu.parsers.reader import read_model
 
-    read_model(model)  # What is wrong with the file matters more than a missing option.
+    fixing.check_not_compiled(read_model(model))  # A wrong file matters more than a missing option.
     if target is None:
         raise InputError("name the delegate to fix the model for, such as --target gpu")
     if output is None and not dry_run:

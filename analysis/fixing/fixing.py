@@ -14,7 +14,7 @@ from tfemu.analysis.fixing.result import FixResult, PatchTally
 from tfemu.analysis.report.build import report
 from tfemu.delegate.rewrites.core.rewrite import Kind
 from tfemu.delegate.targets import TargetLike, find_target
-from tfemu.errors import InputError
+from tfemu.errors import InputError, Unsupported
 from tfemu.limits import within_memory
 from tfemu.parsers.appended import appended_files
 from tfemu.parsers.containers.origin import Origin
@@ -24,6 +24,7 @@ from tfemu.parsers.inputs.ports import entry_subgraph, find_signature, input_por
 from tfemu.parsers.model import Model, Shape
 from tfemu.parsers.names import match
 from tfemu.parsers.reader import ModelSource, read_model
+from tfemu.parsers.sniff import compiled_for
 from tfemu.parsers.writer import write_model
 
 # These hold numbers of tensors or operators, and a runtime that trusted them would go wrong.
@@ -53,6 +54,7 @@ def fix(
     found, allowed, original = find_target(target), _classes(allow), read_model(model)
     if not isinstance(seed, int) or seed < 0:
         raise InputError(f"the seed must be a whole number from 0, not {seed!r}")
+    check_not_compiled(original)
     appended_files(original)  # A damaged zip must stop us now, or its files would be lost.
     own = _own_calls(original, inputs, signature, preprocessing)
     improver = Improver(found, allowed, seed, _input_shapes(original, own, signature))
@@ -60,7 +62,7 @@ def fix(
 
     fixed, proof, notes = original, Proof(), list[str]()
     if version.changes:
-        fixed = read_model(write_model(_without_stale_metadata(version.model, original, notes)))
+        fixed = read_model(write_model(without_stale_metadata(version.model, original, notes)))
     fixed, for_memory = for_the_arena(fixed, found)
     if for_memory:
         fixed = read_model(write_model(fixed))
@@ -91,6 +93,12 @@ def fix(
     )
 
 
+def check_not_compiled(model: Model) -> None:
+    for subgraph in model.subgraphs:
+        if compiled := next(filter(None, map(compiled_for, subgraph.operators)), None):
+            raise Unsupported(compiled)
+
+
 def _classes(allow: str | Iterable[str]) -> frozenset[Kind]:
     words = [allow] if isinstance(allow, str) else allow
     names = (name for word in words for name in str(word).replace(",", " ").split())
@@ -115,7 +123,7 @@ def _input_shapes(model: Model, own: Sequence[Call], key: str | None) -> dict[Si
     return {(entry_subgraph(model, key), position): array.shape for position, array in enumerate(arrays)}
 
 
-def _without_stale_metadata(model: Model, original: Model, notes: list[str]) -> Model:
+def without_stale_metadata(model: Model, original: Model, notes: list[str]) -> Model:
     for name in sorted(_NUMBERED_METADATA.keys() & model.metadata.keys()):
         notes.append(
             f"The metadata {name} numbered the old tensors or operators, so it is left out; "

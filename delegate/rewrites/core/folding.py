@@ -63,11 +63,14 @@ def compute(
 
 
 def work_of(ops: Sequence[Op]) -> int:
-    """Return the operators' MACs and the bytes that they touch, together."""
+    """Return the terms that the operators add or compare, and the bytes that they touch, together."""
     subgraph, _ = as_subgraph(ops, [], [])
-    return sum(count_macs(subgraph, each) for each in subgraph.operators) + sum(
-        wire.nbytes for op in ops for wire in op.wires
+    macs = sum(count_macs(subgraph, each) for each in subgraph.operators)
+    windows = (op.option("filter_height") * op.option("filter_width") + op.option("radius") for op in ops)
+    terms = sum(
+        window * wire.tensor.size for op, window in zip(ops, windows, strict=True) for wire in op.outputs
     )
+    return macs + int(terms) + sum(wire.nbytes for op in ops for wire in op.wires)
 
 
 def _fold(op: Op, emulator: Emulator) -> list[Array]:

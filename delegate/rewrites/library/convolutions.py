@@ -180,7 +180,12 @@ def extend_kernel_to_stride(b: PatchBuilder, op: Op) -> Wire:
     """Append zeros to its kernel, until that is as large as its stride."""
     weights, x = op.inputs[1:3]
     missing = [max(op.option(f"stride_{side}") - weights.shape[axis], 0) for axis, side in SIDES.items()]
-    require(any(missing) and weights.is_constant and op.option("padding") == Padding.SAME)
+    require(
+        max(missing) <= MOST_PARTS
+        and any(missing)
+        and weights.is_constant
+        and op.option("padding") == Padding.SAME
+    )
     require(
         all(op.out.shape[axis] == x.shape[axis] * op.option(f"stride_{side}") for axis, side in SIDES.items())
     )

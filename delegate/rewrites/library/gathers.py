@@ -11,7 +11,7 @@ from tfemu.delegate.rewrites.core.folding import compute
 from tfemu.delegate.rewrites.core.rewrite import found, require, rewrite
 from tfemu.delegate.rewrites.core.sizes import count_open
 from tfemu.delegate.rewrites.core.wires import Op, Wire, wire_like
-from tfemu.delegate.rewrites.library.joins import MOST_PARTS
+from tfemu.delegate.rewrites.library.joins import MOST_NEW_CONSTANT_BYTES, MOST_PARTS
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.model import Quantization
 
@@ -57,6 +57,7 @@ def slice_as_gathers(b: PatchBuilder, op: Op) -> Wire:
     starts = emitting.cast(b, begin, TensorType.INT32)
     for axis, count in enumerate(sizes):
         if count < x.shape[axis]:
+            require(4 * count <= MOST_NEW_CONSTANT_BYTES)
             indices = emitting.apply(
                 b, "ADD", emitting.take(b, starts, 0, axis, 1), b.ints(list(range(count)))
             )
@@ -91,6 +92,7 @@ def gather_without_batches(b: PatchBuilder, op: Op) -> Wire:
     require(axis > 0 and axis == batch_axes + indices.rank * (batch_axes < 0))
     require(not count_open(x.shape[: axis + 1]), OPEN_SIZE)
     batches, length = prod(x.shape[:axis]), x.shape[axis]
+    require(4 * batches <= MOST_NEW_CONSTANT_BYTES)
     b.assume(indices, 0, length - 1)
     rows = b.reshape(emitting.cast(b, indices, TensorType.INT32), (batches, indices.size // batches))
     if batches > 1:

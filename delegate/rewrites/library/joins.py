@@ -11,6 +11,7 @@ from tfemu.parsers.enums import MirrorPadMode, TensorType
 
 MOST_PARTS = 16
 """A rewrite joins no more pieces than this, since each costs an operator or an operand."""
+MOST_NEW_CONSTANT_BYTES = 4 << 20
 _TOO_MANY = f"it would take more than {MOST_PARTS} pieces"
 
 
@@ -129,6 +130,9 @@ def pad_as_concatenation(b: PatchBuilder, op: Op) -> Wire:
     """Join constant borders to the input."""
     x = op.inputs[0]
     require(not x.is_open, OPEN_SIZE)
+    require(
+        op.out.nbytes - x.nbytes <= MOST_NEW_CONSTANT_BYTES, "its borders would make too large a constant"
+    )
     value = b.value(op.inputs[2]).item() if op.operand(2) else _zero(op.out)
     for axis, widths in enumerate(b.value(op.inputs[1]).tolist()):
         before, after = (
@@ -211,6 +215,7 @@ def plain_running_sum(b: PatchBuilder, op: Op) -> Wire:
     sums = b.again(op, [turned(x), b.ints(axis)], x.shape, exclusive=False, reverse=False)
     if op.option("exclusive"):
         require(not x.is_open, OPEN_SIZE)
+        require(x.nbytes // x.shape[axis] <= MOST_NEW_CONSTANT_BYTES)
         zeros = b.constant(np.zeros(with_size(x.shape, axis, 1)), x)
         sums = emitting.concatenate(b, [zeros, emitting.take(b, sums, axis, 0, x.shape[axis] - 1)], axis)
     return turned(sums)

@@ -10,7 +10,7 @@ from tfemu.delegate.rewrites.core.knowledge import data_inputs
 from tfemu.delegate.rewrites.core.rewrite import found, require, rewrite
 from tfemu.delegate.rewrites.core.versions import lowest_version
 from tfemu.delegate.rewrites.core.wires import Op, Wire, constant_wire, wire_like
-from tfemu.delegate.rewrites.library.joins import spread
+from tfemu.delegate.rewrites.library.joins import MOST_NEW_CONSTANT_BYTES, spread
 from tfemu.parsers.enums import ActivationFunctionType, TensorType
 from tfemu.parsers.model import Quantization
 from tfemu.parsers.operators import REDUCTIONS, facts_of
@@ -26,7 +26,6 @@ _WITH_AXES = f"TRANSPOSE ARG_MAX ARG_MIN CUMSUM REVERSE_V2 {REDUCTIONS}"
 # POW multiplies where its exponent is one whole number, and so rounds differently once that is spread.
 _SPREADABLE = families.BROADCASTING.replace("POW ", "")
 _COMPARABLE = (TensorType.FLOAT32, TensorType.INT8, TensorType.UINT8, TensorType.INT16, TensorType.INT32)
-_MOST_SPREAD_BYTES = 4 << 20
 
 
 @rewrite()
@@ -107,7 +106,7 @@ def spread_constants(b: PatchBuilder, op: Op) -> Wire:
     """Store its constant in the shape of its result."""
     require(any(x.is_constant and x.shape != op.out.shape for x in op.inputs) and families.is_elementwise(op))
     require(not op.out.is_open, OPEN_SIZE)
-    require(op.out.nbytes <= _MOST_SPREAD_BYTES, "the constant would be too large")
+    require(op.out.nbytes <= MOST_NEW_CONSTANT_BYTES, "the constant would be too large")
     inputs = [
         b.constant(np.broadcast_to(b.value(x), op.out.shape), x) if x.is_constant else x for x in op.inputs
     ]

@@ -76,7 +76,8 @@ def pool_blocks_first(b: PatchBuilder, op: Op) -> Wire:
     blocks = []
     for axis, slide in zip(SIDES, slides, strict=True):
         # The stride does not matter where there is only one window.
-        factors = (n for n in range(2, slide.size) if slide.size % n == 0)
+        factors = [n for n in range(2, isqrt(slide.size) + 1) if slide.size % n == 0]
+        factors += [slide.size // n for n in factors]
         fitting = [n for n in factors if op.out.shape[axis] == 1 or slide.stride % n == 0]
         blocks.append(min(fitting, key=lambda n: abs(n * n - slide.size), default=1))
     require(max(blocks) > 1, "its window and its stride share no factor")

@@ -17,6 +17,7 @@ from tfemu.delegate.targets import TargetLike, find_target
 from tfemu.errors import InputError, Unsupported
 from tfemu.limits import within_memory
 from tfemu.parsers.appended import appended_files
+from tfemu.parsers.compiled import compiled_for
 from tfemu.parsers.containers.origin import Origin
 from tfemu.parsers.content import stored_content
 from tfemu.parsers.inputs import Preprocessing, Sources, prepare_samples
@@ -24,7 +25,6 @@ from tfemu.parsers.inputs.ports import entry_subgraph, find_signature, input_por
 from tfemu.parsers.model import Model, Shape
 from tfemu.parsers.names import match
 from tfemu.parsers.reader import ModelSource, read_model
-from tfemu.parsers.sniff import compiled_for
 from tfemu.parsers.writer import write_model
 
 # These hold numbers of tensors or operators, and a runtime that trusted them would go wrong.

@@ -174,9 +174,7 @@ def scale_each_row(b: PatchBuilder, op: Op) -> Wire:
     parameters = found(table.quantization)
     require(not parameters.per_channel and parameters.zero_point == 0 and not table.is_float)
     b.assume(indices, 0, table.shape[0] - 1)
-    scales, zero_points = (
-        np.repeat(each, table.shape[0]) for each in (parameters.scales, parameters.zero_points)
-    )
+    scales, zero_points = np.repeat(parameters.scales, table.shape[0]), np.zeros(table.shape[0], np.int64)
     rows = Wire(
         replace(table.tensor, quantization=Quantization(scales, zero_points)), table.shape, is_static=True
     )

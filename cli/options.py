@@ -61,7 +61,7 @@ Targets = Annotated[
         "--target",
         "-t",
         metavar="A,B",
-        help="Delegates such as armnn, xnnpack, gpu, ethos-u55 or tflite-micro, or TOML files. "
+        help="Delegates such as armnn, xnnpack, gpu, ethos-u55 or tflite-micro, TOML files, or all. "
         "Without it, the report is on tfemu's own kernels.",
     ),
 ]

@@ -76,6 +76,12 @@ Baseline = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Fail if anything is worse than in this JSON report.")
 ]
 
+Log = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="A device's or a compiler's own log. Fail if it differs from the prediction."
+    ),
+]
 Confirm = Annotated[
     bool,
     typer.Option("--confirm", help="Also ask each real tool that is installed, and fail if it disagrees."),
@@ -99,6 +105,7 @@ def report(
     max_flash: MaxFlash = None,
     baseline: Baseline = None,
     confirm: Confirm = False,
+    log: Log = None,
     workers: options.Workers = None,
 ) -> None:
     """Show which operators a delegate would take, why it refuses the others, and what to fix first."""
@@ -106,7 +113,7 @@ def report(
     from tfemu.analysis.report import build
     from tfemu.analysis.report.checks import failed_checks, read_baseline, read_baselines
     from tfemu.analysis.report.formats import RENDERERS, format_of
-    from tfemu.cli.views.report import print_report
+    from tfemu.cli.views.report import print_report, print_summary
 
     if json and shown not in (Format.TEXT, Format.JSON):
         raise InputError(f"--json and --format {shown} cannot both be printed; save one with --output")
@@ -125,11 +132,13 @@ def report(
         "min_nodes_per_partition": min_nodes_per_partition,
         "confirm": confirm,
     }
-    sources = options.input_paths(models[0], None, baseline, *options.target_paths(*targets or ()))
+    sources = options.input_paths(models[0], None, baseline, log, *options.target_paths(*targets or ()))
     if batch.is_wanted(models, outputs):
         from tfemu.analysis.batch.tasks import ReportOne
         from tfemu.analysis.report.wording import SUMMARY_COLUMNS
 
+        if log:
+            raise InputError("--log goes with one model")
         if shown not in _TABLE_FORMATS:
             raise InputError(f"--format {shown} shows one model, not a table of them")
         build.find_targets(targets)  # A mistake here would otherwise be every model's error.
@@ -152,12 +161,25 @@ def report(
         check_output(path, sources)
     formats = {path: format_of(path) for path in outputs or ()}
 
-    result = build.report(models[0], **choices)
+    if log:
+        from tfemu.analysis.device_logs.matching import read_device_log, target_of, with_log
+
+        statements = read_device_log(log)
+        choices["targets"] = targets or target_of(statements)
+        result = with_log(build.report(models[0], **choices), statements)
+    else:
+        result = build.report(models[0], **choices)
     failed = failed_checks(result, baseline=earlier, **limits)
     for path, content in [(path, RENDERERS[name](result)) for path, name in formats.items()]:
         write_output(path, content, sources)
     if shown == Format.TEXT:
-        print_report(result, with_operators=not summary, saved=list(formats), every_operator=every_operator)
+        if "all" in options.comma_separated(",".join(targets or ()).lower()) and not every_operator:
+            print_summary(result)
+            terminal.saved(formats)
+        else:
+            print_report(
+                result, with_operators=not summary, saved=list(formats), every_operator=every_operator
+            )
     else:
         sys.stdout.write(RENDERERS[shown](result))
     for message in failed:

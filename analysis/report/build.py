@@ -26,7 +26,7 @@ from tfemu.delegate.lowering.walk import describe
 from tfemu.delegate.partitioning import predecessors
 from tfemu.delegate.placement import Failure, Placement, assess
 from tfemu.delegate.survey import Survey
-from tfemu.delegate.targets import Target, TargetLike, find_target
+from tfemu.delegate.targets import TARGET_NAMES, Target, TargetLike, find_target
 from tfemu.delegate.targets.catalog import split_targets
 from tfemu.delegate.targets.compiled import target_compiled_for
 from tfemu.delegate.targets.precision import arithmetic_for
@@ -52,7 +52,7 @@ def report(
 ) -> Report:
     """Say where each operator of a model, given as a path or bytes, would run.
 
-    targets: names, or paths of TOML files. With none, the report is on tfemu's own kernels.
+    targets: names, "all", or paths of TOML files. With none, the report is on tfemu's own kernels.
     force_cpu: operators to keep off the delegate, by index, range or name.
     max_delegated_partitions, min_nodes_per_partition: in place of each target's own; 0 lifts the limit.
     confirm: also ask each target's real tool, where it is installed. Otherwise nothing is executed.
@@ -90,7 +90,8 @@ def find_targets(targets: TargetLike | Iterable[TargetLike] | None) -> list[Targ
     specs: list[TargetLike] = []
     for target in targets:
         if isinstance(target, str) and not os.path.isfile(target):  # noqa: PTH113 (a long name is no error)
-            specs += split_targets(target) or [target]
+            for spec in split_targets(target) or [target]:
+                specs += TARGET_NAMES if spec.lower() == "all" else [spec]
         else:
             specs.append(target)
     found: dict[str, Target] = {}

@@ -62,6 +62,8 @@ def failed_checks(
         messages += _memory_limits(target, max_arena, max_flash)
         if target.confirmation:
             messages += [each.message for each in target.confirmation.disagreements]
+        if lines := [str(entry.line) for entry in target.log if not entry.agrees]:
+            messages.append(f"the log differs from the prediction, first on line {lines[0]}")
         if baseline is not None:
             if target.name not in baseline:
                 raise InputError(f"the baseline has no target {target.name!r}, only {', '.join(baseline)}")

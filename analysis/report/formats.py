@@ -70,6 +70,7 @@ def _target_section(target: TargetReport) -> Iterator[str]:
     yield f"## {markdown(target.name)}"
     yield markdown(wording.provenance(target))
     yield from _list("### The real tool", wording.confirmation(target))
+    yield from _list("### The device's log", [wording.log_entry(entry) for entry in target.log])
     yield from _list("### Failures", wording.failures(target))
     yield from _list("### Warnings", wording.warnings(target))
     yield from _list("### Memory", memory_wording.lines(target))

@@ -188,6 +188,20 @@ class Share:
 
 
 @dataclass(frozen=True)
+class LogEntry:
+    """What a device's log states, beside the prediction."""
+
+    line: int
+    text: str
+    operators: tuple[tuple[int, int], ...]
+    predicted: str
+    agrees: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"operators": [{"subgraph": n, "index": index} for n, index in self.operators]}
+
+
+@dataclass(frozen=True)
 class TargetSummary:
     """A target without its rules, which are functions and would keep a report from being pickled."""
 
@@ -197,6 +211,7 @@ class TargetSummary:
     verification: str
     evidence: Evidence
     compiled_operator: str | None
+    family: str | None
 
     @classmethod
     def of(cls, target: Target) -> "TargetSummary":
@@ -210,6 +225,7 @@ class TargetSummary:
             target.verification,
             weakest,
             target.compiled_operator,
+            target.family,
         )
 
 
@@ -226,6 +242,7 @@ class TargetReport:
     fixes: Sequence[Fix]
     memory: MemoryUse
     confirmation: Confirmation | None = None
+    log: Sequence[LogEntry] = ()
 
     @property
     def name(self) -> str:
@@ -258,6 +275,7 @@ class TargetReport:
             "runs": self.runs,
             "evidence": self.evidence.value,
             "confirmation": self.confirmation and self.confirmation.to_dict(),
+            "log": [entry.to_dict() for entry in self.log],
             "summary": {
                 "operators": self.operators.total,
                 "delegated_operators": self.operators.delegated,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from math import floor
 
 from tfemu.analysis.folding import Fold, Row, fold
-from tfemu.analysis.report.result import Fix, OperatorSummary, Report, Share, TargetReport, Verdict
+from tfemu.analysis.report.result import Fix, LogEntry, OperatorSummary, Report, Share, TargetReport, Verdict
 from tfemu.analysis.text import counted, site
 from tfemu.delegate.placement import Failure
 from tfemu.delegate.targets.memory import LIVE_TENSORS
@@ -107,6 +107,12 @@ def _runs(target: TargetReport) -> str:
     if answer and answer.wrong:
         return "WRONGLY"
     return "warned" if any(verdict.placement.warnings for verdict in target.verdicts) else "yes"
+
+
+def log_entry(entry: LogEntry) -> str:
+    where = f" ({sites(entry.operators)})" if entry.operators else ""
+    verb = "as predicted" if entry.agrees else "DIFFERS from the prediction"
+    return f"Line {entry.line:,} of the log{where}: {entry.text} -- {verb}: {entry.predicted}"
 
 
 def confirmation(target: TargetReport) -> list[str]:

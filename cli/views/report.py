@@ -90,6 +90,11 @@ def _print_target(target: TargetReport) -> None:
     terminal.say(f"  {wording.provenance(target)}", "dim")
     for line in wording.confirmation(target):
         terminal.say(f"  {line}", "red" if target.evidence is Evidence.CONTRADICTED else "dim")
+    differing = [entry for entry in target.log if not entry.agrees]
+    for line in _first([wording.log_entry(entry) for entry in differing]):
+        terminal.say(f"  {line}", "red")
+    for line in _first([wording.log_entry(entry) for entry in target.log if entry.agrees]):
+        terminal.say(f"  {line}", "dim")
     for failure in wording.failures(target):
         terminal.say(f"  {failure}", "red")
     for warning in _first(wording.warnings(target)):

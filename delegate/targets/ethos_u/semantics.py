@@ -58,4 +58,14 @@ def _consistent_shapes(node: ModelNode) -> Iterator[str]:
             yield f"{' and '.join(str(list(each.shape)) for each in data_inputs(node))} into {list(y.shape)}"
 
 
-RULES = (_consistent_shapes, not_empty(CONSTANTS))
+@rule("options-table", "its table of options", "stored", "Convert the model again with a current converter.")
+def _has_options(node: ModelNode) -> list[str]:
+    """LiteRT takes a missing table as zeros."""
+    return ["left out"] * (node.operator.options is None)
+
+
+RULES = (
+    _consistent_shapes,
+    not_empty(CONSTANTS),
+    _has_options.on("ARG_MAX CONCATENATION DEPTHWISE_CONV_2D FULLY_CONNECTED SOFTMAX SPLIT"),
+)

@@ -102,6 +102,7 @@ def children():
 def check_examples(page, folder, children):
     for name in DEMO_FILES:
         shutil.copy(ROOT / "models" / name, folder)
+    shutil.copytree(ROOT / "models", folder / "models")
     return children.call(first_failure, list(examples(page)), folder, timeout=600)
 
 

@@ -24,6 +24,7 @@ VARIANTS = {
         "armnn@23.08:backends=GpuAcc+CpuAcc+CpuRef",
         "armnn@20.08",
     ),
+    "gpu-classic": ("gpu-classic", "gpu-classic@2024.09:api=opengl"),
     "ethos-u65": (),
 }
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from tfemu.analysis.fixing.emulator import ReferenceEmulator
-from tfemu.analysis.fixing.fixing import _without_stale_metadata
+from tfemu.analysis.fixing.fixing import without_stale_metadata
 from tfemu.analysis.fixing.proof import Claim, prove
 from tfemu.analysis.fp16.result import RiskTable
 from tfemu.delegate.rewrites.core.builder import make_patch
@@ -72,7 +72,7 @@ def rescue(
             regions.append(Region(draft.number, [op.key[0] for op in ops], [op.name for op in ops], why_not))
     fault = None
     if not all(region.why_not for region in regions):
-        content = write_model(_without_stale_metadata(whole.export().model, model, notes))
+        content = write_model(without_stale_metadata(whole.export().model, model, notes))
         rescaled = read_model(content)
         proof = prove(Claim(model, rescaled, rounds=True), calls, seed)
         if not (fault := proof.failure or proof.not_run):

@@ -17,6 +17,8 @@ class Rounding(Enum):
 
     DOUBLE = "double"
     """A Q31 product rounded half up, then a shift rounded half away from zero."""
+    UPWARD = "upward"
+    """As DOUBLE, but the shift also rounds half up, as NEON's does."""
     SINGLE = "single"
     """A Q31 product and its shift, rounded half up once."""
     REDUCED = "reduced"
@@ -25,6 +27,11 @@ class Rounding(Enum):
     """A double product, rounded half away from zero."""
     FLOAT32 = "float32"
     """A float32 product, rounded half to even."""
+
+    @property
+    def is_twofold(self) -> bool:
+        """Whether the product and the shift are each rounded, in 32 bits."""
+        return self in (Rounding.DOUBLE, Rounding.UPWARD)
 
 
 def all_codes(dtype: DType) -> Array:
@@ -38,6 +45,14 @@ def round_half_away(x: ArrayLike) -> Array:
     whole: Array = np.trunc(x)
     # Adding a half first would be wrong just below 0.5 and for large odd values.
     return np.asarray(whole + np.trunc((x - whole) * whole.dtype.type(2)))
+
+
+def multiply_add(a: ArrayLike, b: ArrayLike, c: ArrayLike, fused: bool) -> Array:
+    """Return a * b + c. Fused, it takes float32 numbers and rounds once, as a double holds their product."""
+    if not fused:
+        return np.asarray(np.add(np.multiply(a, b), c))
+    x, y, z = (np.asarray(each, np.float32).astype(np.float64) for each in (a, b, c))
+    return np.asarray(x * y + z, np.float32)
 
 
 def rounding_shift(x: Array, bits: ArrayLike) -> Array:
@@ -101,23 +116,24 @@ class Rescale:
     def apply(self, x: Array) -> Int64s:
         x = np.asarray(x, np.int64)
         match self.rounding:
-            case Rounding.DOUBLE:
+            case Rounding.DOUBLE | Rounding.UPWARD:
                 # The left shift wraps in 32 bits, as it does in the reference kernels.
                 shifted = (x << np.maximum(self.exponent, 0)).astype(np.int32)
                 high = doubling_high_product(shifted, self.mantissa)
-                return rounding_shift(high, np.maximum(-self.exponent, 0))
+                shift = rounding_shift if self.rounding is Rounding.DOUBLE else shift_half_up
+                return shift(high, np.maximum(-self.exponent, 0))
             case Rounding.SINGLE:
-                return _shift_half_up(x * self.mantissa, 31 - self.exponent)
+                return shift_half_up(x * self.mantissa, 31 - self.exponent)
             case Rounding.REDUCED:
-                return _shift_half_up(x * self.reduced_mantissa, np.maximum(15 - self.exponent, 0))
+                return shift_half_up(x * self.reduced_mantissa, np.maximum(15 - self.exponent, 0))
             case Rounding.FLOAT64:
                 return _saturated(round_half_away(x * self.real))
             case Rounding.FLOAT32:
                 return _saturated(np.rint(x.astype(np.float32) * self.real.astype(np.float32)))
 
 
-def _shift_half_up(x: Array, bits: Array) -> Int64s:
-    return np.asarray((x + ((np.int64(1) << bits) >> 1)) >> bits)
+def shift_half_up(x: Array, bits: ArrayLike) -> Array:
+    return np.asarray((x + ((np.int64(1) << np.asarray(bits)) >> 1)) >> bits)
 
 
 def _saturated(whole: Array) -> Int64s:

@@ -53,7 +53,7 @@ def rescale(
         return sketch.apply(_rescale_float32, x, sketch.parameter(by.real, FLOAT32), whole)
     if by.rounding is Rounding.FLOAT64:
         return sketch.apply(_rescale_float64, x, sketch.parameter(by.real, FLOAT64), whole)
-    double = by.rounding is Rounding.DOUBLE
+    double = by.rounding.is_twofold
     # A zero mantissa gives zero under any shift.
     shift = np.where(by.mantissa == 0, 1, shift)
     unusual = np.any((by.mantissa < 0) | ((shift < 1) & (by.mantissa < 1 << 30)))
@@ -61,7 +61,7 @@ def rescale(
         return _rescale_in_64_bits(sketch, by, x)
     # Both roundings fold into one addend, and the result lies in the product's high word.
     mantissa, addend = by.mantissa, (one << 30 + np.maximum(shift, 1)) + (1 << 30 if double else 0)
-    rounds_negatives = double and not floored
+    rounds_negatives = by.rounding is Rounding.DOUBLE and not floored
     if shift.min() >= 1:
         multiplier = _multiplier(sketch, mantissa, addend)
         return sketch.apply(_shift_down, x, multiplier, sketch.parameter(shift - 1, INT32), rounds_negatives)
@@ -83,10 +83,10 @@ def _multiplier(sketch: Sketch, mantissa: Array, addend: Array) -> Term:
 
 
 def _rescale_in_64_bits(sketch: Sketch, by: Rescale, x: Term) -> Term:
-    if by.rounding is Rounding.DOUBLE:
+    if by.rounding.is_twofold:
         left, right = np.maximum(by.exponent, 0), np.maximum(-by.exponent, 0)
         constants = (sketch.parameter(values, INT32) for values in (by.mantissa, left, right))
-        return sketch.apply(_round_twice, x, *constants)
+        return sketch.apply(_round_twice, x, *constants, by.rounding is Rounding.UPWARD)
     reduced = by.rounding is Rounding.REDUCED
     mantissa, bits = (by.reduced_mantissa, 15) if reduced else (by.mantissa, 31)
     shift = np.maximum(bits - by.exponent, 0)
@@ -133,8 +133,12 @@ def _shift_either_way(
 
 
 @costs(20)
-def _round_twice(code: Code, x: Vec, mantissa: Vec, left: Vec, right: Vec) -> Vec:
-    return rounding_shift(doubling_high_product(x.cast(INT32) << left, mantissa).cast(INT32), right)
+def _round_twice(code: Code, x: Vec, mantissa: Vec, left: Vec, right: Vec, upward: bool) -> Vec:
+    high = doubling_high_product(x.cast(INT32) << left, mantissa)
+    if upward:
+        bits = right.cast(INT64)
+        return (high + (bits.like(1) << bits >> 1) >> bits).cast(INT32)
+    return rounding_shift(high.cast(INT32), right)
 
 
 @costs(30)

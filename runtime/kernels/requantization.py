@@ -46,7 +46,7 @@ def find_shortcut(stage: Requantization, bias: Array, reach: Array) -> Shortcut 
     peak = reach + np.abs(bias.astype(np.float64))
     if offset > 1 << 16 or np.any(rescale.real < 0) or np.any(peak * rescale.real >= 2.0**30):
         return None
-    if np.any(peak >= (2.0**31 if rescale.rounding is Rounding.DOUBLE else 2.0**47)):
+    if np.any(peak >= (2.0**31 if rescale.rounding.is_twofold else 2.0**47)):
         return None
     recipe = _recipe(stage, bias.astype(np.float64), stage.zero_point + offset + 0.5)
     if recipe is None:
@@ -76,6 +76,8 @@ def _recipe(stage: Requantization, bias: Array, centre: float) -> tuple[list[Pas
             return halves + _shift_away_from_zero(np.asarray(0.5), centre), np.asarray(np.inf)
         case Rounding.DOUBLE:
             return _double_rounding(rescale, bias, centre, stage.low < stage.zero_point), unit
+        case Rounding.UPWARD:
+            return _double_rounding(rescale, bias, centre, False), unit
     return None
 
 
@@ -87,10 +89,10 @@ def _shift_away_from_zero(factor: Array, centre: float) -> list[Pass]:
     return [(np.multiply, factor * _AWAY_FROM_ZERO), (np.add, np.asarray(centre))]
 
 
-def _double_rounding(rescale: Rescale, bias: Array, centre: float, keeps_negatives: bool) -> list[Pass]:
+def _double_rounding(rescale: Rescale, bias: Array, centre: float, lowers_negative_ties: bool) -> list[Pass]:
     slope = np.ldexp(rescale.mantissa, rescale.exponent - 31)
     factor = np.ldexp(1.0, np.minimum(rescale.exponent, 0))
-    if not keeps_negatives:
+    if not lowers_negative_ties:
         # Both roundings are then half up, and merge into one.
         return _linear(slope, bias, centre + np.where(factor < 1, factor / 2, 0))
     return [*_linear(slope / factor, bias, 0.5), (np.floor, None), *_shift_away_from_zero(factor, centre)]

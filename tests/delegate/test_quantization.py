@@ -47,9 +47,11 @@ def split(real):
 def definition(rounding, x, real):
     mantissa, exponent = split(real)
     match rounding:
-        case Rounding.DOUBLE:
+        case Rounding.DOUBLE | Rounding.UPWARD:
             high = half_up(Fraction(x * 2 ** max(exponent, 0) * mantissa, 2**31))
-            return half_away(Fraction(high, 2 ** max(-exponent, 0)))
+            return (half_away if rounding is Rounding.DOUBLE else half_up)(
+                Fraction(high, 2 ** max(-exponent, 0))
+            )
         case Rounding.SINGLE:
             return half_up(x * mantissa * Fraction(2) ** (exponent - 31))
         case Rounding.REDUCED:

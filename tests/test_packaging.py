@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -89,3 +90,22 @@ def test_everything_imported_is_a_dependency():
     assert {
         name for name in foreign if declared.isdisjoint(map(canonical, providers.get(name, [name])))
     } == set()
+
+
+def test_an_editable_install_needs_no_symbolic_links(tmp_path):
+    """Lay the checkout out as git does without them. Such an install only puts `src` on the path."""
+    package = tmp_path / "src" / "tfemu"
+    package.mkdir(parents=True)
+    for entry in PACKAGE.iterdir():
+        if (ROOT / entry.name).is_dir() and entry.name != "__pycache__":
+            (package / entry.name).write_text(f"../../{entry.name}")
+            shutil.copytree(ROOT / entry.name, tmp_path / entry.name)
+        elif entry.is_file():
+            shutil.copy(entry, package)
+    code = (
+        f"import tfemu.cli.main as entry; assert entry.__file__.startswith({str(tmp_path)!r}); entry.main()"
+    )
+    command = [sys.executable, "-c", code, "run", "../models/digits.tflite", "--backends", "numpy", "--json"]
+    done = subprocess.run(command, cwd=package.parent, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    assert json.loads(done.stdout)["outputs"]

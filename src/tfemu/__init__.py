@@ -1,6 +1,7 @@
 """A TensorFlow Lite delegate emulator: exact, fast, and it explains every fallback and difference."""
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfemu.errors import Error
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
     from tfemu.runtime.api.plugin import load_delegate
 
 __all__ = ["Error", "Interpreter", "compare", "fix", "load_delegate", "register_custom_operator", "report"]
+
+# Without symbolic links, as is usual on Windows, git leaves a small file in place of each linked folder.
+if Path(__file__).with_name("cli").is_file():
+    __path__.append(str(Path(__file__).parents[2]))
 
 # Names load on first use, so that `tfemu --help` does not wait for NumPy.
 _HOMES = {

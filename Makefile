@@ -7,7 +7,7 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n logical --maxprocess
 # With this set, every child process would compile tfemu's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-slow test-gpu test-armnn armnn lint docs setup clean
+.PHONY: help demo test test-slow test-gpu test-armnn armnn test-aarch64 test-windows lint docs setup clean
 
 help:
 	@echo "make demo       run the demo"
@@ -16,6 +16,8 @@ help:
 	@echo "make test-gpu   run the checks against LiteRT's GPU accelerator; needs micromamba"
 	@echo "make armnn      build Arm NN's real delegate in .armnn; needs Debian, and see docs/targets.md"
 	@echo "make test-armnn run the checks against that delegate"
+	@echo "make test-aarch64, make test-windows"
+	@echo "                run tests under qemu or Wine; SHARE=10 runs a tenth, and see docs/hosts.md"
 	@echo "make lint       check style, types and the direction of imports"
 	@echo "make docs       write the generated pages under docs/"
 	@echo "make setup      install tfemu and all its development tools in $(VENV)"
@@ -47,6 +49,15 @@ test-armnn: $(VENV)/.test armnn
 .armnn/%/delegate.so: | $(VENV)/.tfemu
 	$(BIN)/python -m scripts.build_armnn .armnn $*
 
+SHARE ?= 100
+HOST_TESTS ?= tests/operators tests/runtime/jit tests/runtime/test_interpreter.py tests/cli
+
+test-aarch64 test-windows: test-%: .hosts/%/python
+	PYTHONPATH=$(CURDIR)/src OPENBLAS_NUM_THREADS=1 $< -m pytest --share $(SHARE) $(HOST_TESTS) $(ARGS)
+
+.hosts/%/python: | $(BIN)/pip
+	$(BIN)/python -m scripts.$* $(@D)
+
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -61,7 +72,7 @@ docs: $(VENV)/.test
 setup: $(VENV)/.test $(VENV)/.lint
 
 clean:
-	rm -rf $(VENV) .vulkan .armnn .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis dist
+	rm -rf $(VENV) .vulkan .armnn .hosts .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis dist
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -1,11 +1,13 @@
 """Calls a function in a child process, so that a crash in native code is an error and not our end."""
 
+import faulthandler
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +16,9 @@ from typing import IO, Any, TypeVar
 from tfemu.errors import RunError
 
 Result = TypeVar("Result")
+
+_WATCHDOG_STATUS = 1
+_WINDOWS_FAULTS = 0xC0000000
 
 
 class Crash(RunError):
@@ -71,6 +76,7 @@ class Worker:
     def _exchange(self, request: bytes, timeout: float | None) -> bytes:
         child = self._child if self._child and self._child.poll() is None else self._start()
         assert child.stdin and child.stdout
+        started = time.monotonic()
         try:
             pickle.dump((request, timeout), child.stdin)
             child.stdin.flush()
@@ -79,6 +85,9 @@ class Worker:
             # After Ctrl-C, the next call would otherwise read this one's answer.
             self._stop()
             if isinstance(error, OSError | EOFError | pickle.UnpicklingError):
+                is_late = timeout and time.monotonic() - started >= timeout
+                if is_late and child.returncode == _WATCHDOG_STATUS:
+                    raise _too_slow(timeout) from None
                 raise _death(child.returncode, timeout) from None
             raise
         return answer
@@ -137,6 +146,8 @@ def _too_slow(timeout: float | None) -> Crash:
 
 
 def _death(status: int, timeout: float | None, log: bytes = b"") -> Crash:
+    if status >= _WINDOWS_FAULTS:
+        return Crash(f"crashed with exception {status:#x}")
     if status >= 0:
         last_words = log.decode(errors="replace").strip().splitlines()[-1:]
         return Crash(": ".join([f"exited with status {status}", *last_words]))
@@ -188,6 +199,11 @@ def _serve() -> None:
 def _die_after(seconds: float | None) -> None:
     if hasattr(signal, "setitimer"):
         signal.setitimer(signal.ITIMER_REAL, seconds or 0)
+    elif seconds:
+        # Windows has no alarm. This watchdog needs no lock that native code could hold.
+        faulthandler.dump_traceback_later(seconds, exit=True)
+    else:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def _answer_in_fork(warm_up: Callable[[], object], request: bytes, timeout: float) -> tuple[int, bytes]:

@@ -2,14 +2,22 @@
 
 import ctypes
 import mmap
+import sys
 
 import numpy as np
 
 from tests.support.guards import POISON
 
 PAGE = mmap.PAGESIZE
-_LIBC = ctypes.CDLL(None)
-_NO_ACCESS = 0
+
+
+def _forbid(page):
+    where = ctypes.c_void_p(page.ctypes.data), ctypes.c_size_t(PAGE)
+    if sys.platform == "win32":
+        no_access, before = 1, ctypes.c_uint32()
+        assert ctypes.windll.kernel32.VirtualProtect(*where, no_access, ctypes.byref(before))
+    else:
+        assert ctypes.CDLL(None).mprotect(*where, 0) == 0
 
 
 class Fences:
@@ -22,9 +30,9 @@ class Fences:
 
     def __call__(self, size):
         room = -(-size // PAGE) * PAGE
-        pages = np.frombuffer(mmap.mmap(-1, room + 2 * PAGE, mmap.MAP_PRIVATE), np.uint8)
+        pages = np.frombuffer(mmap.mmap(-1, room + 2 * PAGE, access=mmap.ACCESS_COPY), np.uint8)
         for fence in (pages[:PAGE], pages[-PAGE:]):
-            assert _LIBC.mprotect(ctypes.c_void_p(fence.ctypes.data), ctypes.c_size_t(PAGE), _NO_ACCESS) == 0
+            _forbid(fence)
         self.blocks.append(block := pages[PAGE:-PAGE])
         block[:] = POISON
         start = room - size if self._at_end else 0

@@ -59,7 +59,7 @@ _EMULATED = {
 MACHINES = _NATIVE | _EMULATED
 if "avx2" in _NATIVE and "avx512vnni" not in _NATIVE:
     MACHINES["simulated-vnni"] = replace(_NATIVE["avx2"], isa=SimulatedVnni())
-if platform.machine() == "x86_64":
+if platform.machine() in ("x86_64", "AMD64"):
     # Without SSE4.1, rounding calls the C library, so this shows that its symbols resolve.
     MACHINES["sse2"] = replace(_NATIVE["portable"], cpu="x86-64", features="")
 

@@ -74,6 +74,10 @@ class Operation:
         is_alone = len(reads) == 1 and written.isdisjoint(self._subgraph.outputs)
         return Operation(self._subgraph, reads[0]) if is_alone else None
 
+    def has_input(self, position: int) -> bool:
+        """`inputs` leaves out the absent ones, so it cannot tell."""
+        return self._operator.inputs[position : position + 1] not in ((), (ABSENT,))
+
     def has(self, *dtypes: type) -> bool:
         return any(tensor.dtype in dtypes for tensor in self.inputs + self.outputs)
 
@@ -121,6 +125,8 @@ class Arithmetic:
     derivation: Derivation = Derivation.DOUBLE
     bounds_round_to_even: bool = False
     """For the codes at which a fused activation clamps."""
+    fuses_products: bool = False
+    """Whether a * b + c rounds only once where a table is filled, as compilers for Arm have it."""
     quantize_rows: Callable[..., Any] | None = None
     """Takes the place of both ways in which a dynamic-range operator quantises its input."""
     lowering: Callable[..., Any] | None = None

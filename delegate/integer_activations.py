@@ -3,6 +3,8 @@
 Each takes codes less their zero point, and returns steps from the output's zero point.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tfemu.delegate.graph import require
@@ -42,8 +44,18 @@ def tanh_steps(codes: Array, scale: float) -> Array:
     return np.asarray(np.where(negative, (1 << 23) - value + 127, value - (1 << 23) + 128) >> 8)
 
 
-def hard_swish_steps(codes: Array, scale: float, output_scale: float) -> Array:
-    """For 8-bit codes, in 16-bit fixed point."""
+def _truncating_shift(x: Array, bits: int) -> Array:
+    return np.asarray(np.sign(x) * (np.abs(x) >> bits))
+
+
+def hard_swish_steps(
+    codes: Array,
+    scale: float,
+    output_scale: float,
+    rounding_shift: Callable[[Array, Array], Array] = rounding_shift,
+    truncating_shift: Callable[[Array, int], Array] = _truncating_shift,
+) -> Array:
+    """For 8-bit codes, in 16-bit fixed point. Kernel sets differ in how the two shifts treat negatives."""
 
     def times(x: Array, rescale: Rescale) -> Array:
         return np.asarray((x * rescale.reduced_mantissa + (1 << 14)) >> 15)
@@ -59,4 +71,4 @@ def hard_swish_steps(codes: Array, scale: float, output_scale: float) -> Array:
     else:
         gate = rounding_shift(times(fine, to_gate), -to_gate.exponent)
     product = ((gate + 32768) >> 1) * times(fine, to_output)
-    return rounding_shift(np.sign(product) * (np.abs(product) >> 15), -to_output.exponent)
+    return rounding_shift(truncating_shift(product, 15), -to_output.exponent)

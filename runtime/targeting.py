@@ -24,7 +24,7 @@ def settings_for(
     base: Settings | None = None,
     precision: str | None = None,
 ) -> Settings:
-    """Return `base`, changed to compute as the target does and to leave what it refuses to LiteRT."""
+    """Return `base`, changed to compute as the target and its CPU do."""
     base = base or Settings()
     if target is None:
         forced = dict.fromkeys(select_operators(model, force_cpu), FORCED)
@@ -47,10 +47,20 @@ def settings_for(
         for operator in placement.operators
         if operator.partition is not None
     }
+    on_cpu: dict[Site, str] = {}
+    # Without fallback a refusal must stay an error, whoever could compute the operator.
+    if (cpu := placement.target.cpu_arithmetic) and base.fallback:
+        on_cpu, refused = refused, {}
+        placed |= dict.fromkeys(on_cpu, cpu)
     _warn_of_faults(model, placed)
     overrides = {site: own for site, own in placed.items() if own is not arithmetic}
     return replace(
-        base, refused=refused, optimized_fallback=True, arithmetic=arithmetic, arithmetic_overrides=overrides
+        base,
+        refused=refused,
+        on_cpu=on_cpu,
+        optimized_fallback=True,
+        arithmetic=arithmetic,
+        arithmetic_overrides=overrides,
     )
 
 

@@ -66,7 +66,7 @@ def with_caveats(comparison: Comparison, model: Model, number: int, side: Side, 
 def _arithmetic_used(
     model: Model, emulator: Emulator, reached: set[int]
 ) -> Iterator[tuple[Site, Arithmetic]]:
-    """Yield how a target computes each operator that it takes."""
+    """Yield how a target or its CPU computes each operator that is not left to LiteRT."""
     settings = emulator.settings
     for number in reached if settings.arithmetic != REFERENCE else ():
         subgraph = model.subgraphs[number]

@@ -77,8 +77,13 @@ class Emulator(Engine):
         def move(by_site: Mapping[Site, Result]) -> dict[Site, Result]:
             return {new: value for site, value in by_site.items() if (new := new_site(site))}
 
-        refused, overrides = move(self.settings.refused), move(self.settings.arithmetic_overrides)
-        return replace(self, settings=replace(self.settings, refused=refused, arithmetic_overrides=overrides))
+        settings = replace(
+            self.settings,
+            refused=move(self.settings.refused),
+            on_cpu=move(self.settings.on_cpu),
+            arithmetic_overrides=move(self.settings.arithmetic_overrides),
+        )
+        return replace(self, settings=settings)
 
     def open(self, model: Model, number: int, variant: Subgraph) -> Run:
         return partial(run_session, self.session(model, number, variant))

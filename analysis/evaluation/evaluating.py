@@ -119,6 +119,9 @@ class Evaluator:
         for side in job.side, job.against:
             yield side.content if isinstance(side, Twin) else side.name
             if isinstance(side, Emulator):
-                yield side.settings.arithmetic.to_dict(), sorted(side.settings.refused)
+                yield (
+                    side.settings.arithmetic.to_dict(),
+                    sorted([*side.settings.refused, *side.settings.on_cpu]),
+                )
         yield None if true_classes is None else true_classes.tobytes()
         yield from self.dataset.stamps()

@@ -60,7 +60,7 @@ class _Study:
             (number, index)
             for number, subgraph in enumerate(model.subgraphs)
             for index in range(len(subgraph.operators))
-            if (number, index) not in settings.refused
+            if settings.is_delegated((number, index))
             and settings.arithmetic.for_operator(subgraph, index).half
         ]
         self._half, self._exact = Session(model, observed), Session(model, _in_float32(observed, self._sites))

@@ -156,8 +156,13 @@ def _target_report(
         partitions += costs.partition_costs(number, surveyed, placed, macs[number], len(partitions))
         for index, operator in enumerate(placed.operators):
             refusal = None if operator.partition is None else surveyed.refusals.get(index)
-            used = arithmetics[operator.backend].for_operator(surveyed.subgraph, index)
-            used = ON_LITERT if operator.partition is None or refusal else used
+            used = (
+                placement.target.cpu_arithmetic
+                if operator.partition is None
+                else arithmetics[operator.backend]
+            )
+            if used is None or index in surveyed.refusals:
+                used = ON_LITERT
             evidence = placement.target.evidence_on(operator.backend)
             if confirmation:
                 evidence = confirmation.grade_operator((number, index), evidence)
@@ -167,7 +172,7 @@ def _target_report(
                     operator,
                     tuple(wiring.layers[index]),
                     refusal,
-                    used.to_dict(),
+                    used.for_operator(surveyed.subgraph, index).to_dict(),
                     evidence,
                 )
             )

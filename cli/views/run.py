@@ -46,9 +46,13 @@ def _print_engines(engines: dict[str, dict[str, int]], plan: list[dict[str, Any]
         )
         for engine, counts in engines.items()
     )
-    fallen = [step for step in plan if step["engine"] == "litert"]
+    _print_reasons("Left to the target's CPU", [s for s in plan if s["engine"] != "litert" and s["reason"]])
+    _print_reasons("Fell back to LiteRT", [step for step in plan if step["engine"] == "litert"])
+
+
+def _print_reasons(title: str, fallen: list[dict[str, Any]]) -> None:
     if fallen:
-        terminal.heading("Fell back to LiteRT")
+        terminal.heading(title)
         # One reason for each kind of operator; `tfemu report` has them all.
         reasons = {step["op"]: step["reason"] for step in reversed(fallen)}
         counts = Counter(step["op"] for step in fallen)

@@ -1,5 +1,7 @@
 """Activation functions."""
 
+from functools import partial
+
 import numpy as np
 
 from tfemu.delegate.graph import Value, require
@@ -26,7 +28,7 @@ from tfemu.delegate.lowering.quantized import (
 )
 from tfemu.delegate.lowering.registry import lowers
 from tfemu.delegate.lowering.tables import c_function, c_logistic, centered_codes, look_up, tabulate
-from tfemu.delegate.quantization import Rescale
+from tfemu.delegate.quantization import Rescale, multiply_add
 from tfemu.parsers.model import Array
 from tfemu.parsers.options import GeluOptions, LeakyReluOptions
 
@@ -92,8 +94,9 @@ def _gelu(x: Array) -> Array:
     return np.asarray(0.5 * x * c_function("erfcf")(x * _MINUS_SQRT_HALF))
 
 
-def _approximate_gelu(x: Array) -> Array:
-    return np.asarray(0.5 * x * (1 + c_function("tanhf")(_GELU_GAIN * (x + _GELU_CUBIC * x * x * x))))
+def _approximate_gelu(fused: bool, x: Array) -> Array:
+    cubic = multiply_add(_GELU_CUBIC * x * x, x, x, fused)
+    return np.asarray(0.5 * x * (1 + c_function("tanhf")(_GELU_GAIN * cubic)))
 
 
 @lowers("GELU")
@@ -101,7 +104,9 @@ def lower_gelu(graph: Builder, x: Value) -> Value:
     support_types(x, np.float32, np.float16, *CODES)
     approximate = graph.options(GeluOptions).approximate
     if x.dtype in CODES:
-        return tabulate(graph, x, _approximate_gelu if approximate else _gelu)
+        return tabulate(
+            graph, x, partial(_approximate_gelu, graph.arithmetic.fuses_products) if approximate else _gelu
+        )
 
     def times(a: Value, b: Value | float) -> Value:
         return graph.binary(BinaryOp.MUL, a, b)

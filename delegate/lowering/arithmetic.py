@@ -100,10 +100,14 @@ def _shifted_addends(graph: Builder, a: Value, b: Value) -> list[Addend] | None:
 
 @lowers("ADD", "SUB")
 def lower_add(graph: Builder, a: Value, b: Value) -> Value:
+    return add_or_subtract(graph, a, b, only_shifts(graph, a, b))
+
+
+def only_shifts(graph: Builder, a: Value, b: Value) -> bool:
+    """Whether this ADD or SUB has the int16 form for scales that are powers of two."""
     # The flag's default holds only where the file has an options table.
-    return add_or_subtract(
-        graph, a, b, graph.operator.options is not None and _add_options(graph).pot_scale_int16
-    )
+    is_allowed = graph.operator.options is not None and _add_options(graph).pot_scale_int16
+    return is_allowed and is_quantized(a) and _shifted_addends(graph, a, b) is not None
 
 
 def _add_options(graph: Builder) -> AddOptions | SubOptions:

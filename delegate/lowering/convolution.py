@@ -26,7 +26,7 @@ from tfemu.parsers.options import Conv2DOptions, Conv3DOptions, DepthwiseConv2DO
 @lowers("CONV_2D")
 def lower_conv_2d(graph: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
     options = graph.options(Conv2DOptions)
-    window = _window(options, x, weights)
+    window = convolution_window(options, x, weights)
     bias = bias_vector(graph, x, bias, weights.shape[0], options.quantized_bias_type)
     if is_hybrid(x, weights):
         result = graph.binary(BinaryOp.ADD, _hybrid_convolution(graph, window, x, weights), bias)
@@ -40,7 +40,7 @@ def lower_conv_2d(graph: Builder, x: Value, weights: Value, bias: Value | None =
 def lower_depthwise_conv_2d(graph: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
     # The shapes give the depth multiplier. Some converters leave the option at zero.
     options = graph.options(DepthwiseConv2DOptions)
-    window = _window(options, x, weights)
+    window = convolution_window(options, x, weights)
     bias = bias_vector(graph, x, bias, weights.shape[3])
     if is_hybrid(x, weights):
         result = graph.binary(BinaryOp.ADD, _hybrid_depthwise(graph, window, x, weights), bias)
@@ -91,7 +91,7 @@ def convolve_volume(
     return graph.reshape(result, [*stacked.shape[:2], *result.shape[1:]])
 
 
-def _window(options: Conv2DOptions | DepthwiseConv2DOptions, x: Value, weights: Value) -> Window:
+def convolution_window(options: Conv2DOptions | DepthwiseConv2DOptions, x: Value, weights: Value) -> Window:
     require_rank(weights.shape, 4, "weights")
     window = Window(
         (weights.shape[1], weights.shape[2]),

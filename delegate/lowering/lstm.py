@@ -49,11 +49,19 @@ class _Cell(Protocol):
 
 @lowers("LSTM")
 def lower_lstm(graph: Builder, x: Value, *operands: Value | None) -> Value | list[Value]:
+    return single_lstm(graph, x, operands, IntegerCell)
+
+
+def single_lstm(
+    graph: Builder, x: Value, operands: Operands, integer_cell: type[IntegerCell]
+) -> Value | list[Value]:
     options = graph.options(LSTMOptions)
     if options.kernel_type == LSTMKernelType.BASIC:
         return basic_lstm(graph, x, operands)
     require(options.kernel_type == LSTMKernelType.FULL, f"its kernel type {options.kernel_type} is unknown")
-    result = _one_way(graph, options, Timeline(time_major=True), one_step(graph, x), x, operands)
+    result = _one_way(
+        graph, options, Timeline(time_major=True), one_step(graph, x), x, operands, integer_cell
+    )
     return graph.reshape(result, result.shape[1:])
 
 
@@ -95,7 +103,7 @@ def _one_way(
     sequence: Value,
     x: Value,
     operands: Operands,
-    integer_cell: type[IntegerCell] = IntegerCell,
+    integer_cell: type[IntegerCell],
 ) -> Value:
     """`sequence` is the input `x` at rank 3. Only `x` carries a scale."""
     support_types(x, np.float32, np.int8)

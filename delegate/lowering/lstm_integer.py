@@ -104,10 +104,8 @@ class IntegerCell:
     def gate(self, graph: Builder, name: str, total: Value, cell: Value) -> Value:
         gate = self._weights.gates[name]
         if gate.peephole:
-            scale = 2.0**self._cell_exponent * float(weight_scale(gate.peephole))
-            last = rescaling(np.int32, np.float32(scale / float(self._total_scales[name])), self._rounding)
-            peephole = self._peephole_weights(graph, gate.peephole, cell.shape[0])
-            total = saturating_add(graph, total, product(graph, cell, peephole, last))
+            peeped = self._peep(graph, name, cell, gate.peephole, self._rounding)
+            total = saturating_add(graph, total, peeped)
         if gate.norm_weights:
             total = self._normalize(graph, total, gate.norm_weights, gate.bias)
         return graph.add(tanh_table(GATE_INTEGER_BITS) if name == "cell" else sigmoid_table(), total)
@@ -129,7 +127,7 @@ class IntegerCell:
             )
         # TFLite subtracts the zero point here and adds it back in the product, which mirrors the clamp.
         last = rescaling(np.int16, multiplier, self._rounding).clamped(offset - 128, offset + 127)
-        return self._project(graph, product(graph, output_gate, activated, last), projection)
+        return self._project(graph, product(graph, output_gate, activated, last), projection, self._rounding)
 
     def _cell_stages(self) -> tuple[Requantization, Requantization]:
         """Return what brings the part of the cell that is kept, and the part that is added, to its scale."""
@@ -141,6 +139,11 @@ class IntegerCell:
         return FullyConnected(
             stage=rescaling(dtype, multipliers, self._rounding), input_zero_point=x.zero_point
         )
+
+    def _peep(self, graph: Builder, name: str, cell: Value, weights: Value, rounding: Rounding) -> Value:
+        scale = 2.0**self._cell_exponent * float(weight_scale(weights))
+        last = rescaling(np.int32, np.float32(scale / float(self._total_scales[name])), rounding)
+        return product(graph, cell, self._peephole_weights(graph, weights, cell.shape[0]), last)
 
     def _peephole_weights(self, graph: Builder, weights: Value, batches: int) -> Value:
         """TFLite takes a row of the cell to be as wide as the output, so a narrow projection skips cells."""
@@ -160,9 +163,9 @@ class IntegerCell:
         whole = graph.add(Requantize(0, shift(np.int32, 10)), graph.binary(BinaryOp.ADD, weighted, bias))
         return graph.add(Requantize(0, last), whole)
 
-    def _project(self, graph: Builder, hidden: Value, weights: Value) -> Value:
+    def _project(self, graph: Builder, hidden: Value, weights: Value, rounding: Rounding) -> Value:
         multiplier = weight_scale(weights) * np.float32(self._hidden.scale) / np.float32(self._output.scale)
-        last = rescaling(np.int8, multiplier, self._rounding, self._output.zero_point)
+        last = rescaling(np.int8, multiplier, rounding, self._output.zero_point)
         if limit := _limit(self._options.proj_clip, affine(graph.output), np.int8):
             last = last.clamped(-limit, limit)
         return _multiply(graph, FullyConnected(stage=last), hidden, weights, self._weights.projection_bias)

@@ -39,8 +39,11 @@ def lower_resize_bilinear(graph: Builder, x: Value, size: Value) -> Value:
 def lower_resize_nearest(graph: Builder, x: Value, size: Value) -> Value:
     options = graph.options(ResizeNearestNeighborOptions)
     height, width = output_size(graph, x, size)
-    batch, old_height, old_width, channels = x.shape
-    rows, columns = _nearest(old_height, height, options), _nearest(old_width, width, options)
+    return pick_pixels(graph, x, _nearest(x.shape[1], height, options), _nearest(x.shape[2], width, options))
+
+
+def pick_pixels(graph: Builder, x: Value, rows: Array, columns: Array) -> Value:
+    (batch, old_height, old_width, channels), height, width = x.shape, rows.size, columns.size
     if _only_repeats(rows, old_height) and _only_repeats(columns, old_width):
         pixels = graph.reshape(x, (batch * old_height, 1, old_width, 1, channels))
         repeated = graph.add(Tile((1, height // old_height, 1, width // old_width, 1)), pixels)

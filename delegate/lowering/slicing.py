@@ -12,7 +12,7 @@ from tfemu.delegate.lowering.builder import Builder, normalize_axis
 from tfemu.delegate.lowering.quantized import activate, affine, quantization_of
 from tfemu.delegate.lowering.registry import lowers
 from tfemu.delegate.lowering.shape import single_int, with_unit_axis
-from tfemu.delegate.quantization import all_codes, round_half_away
+from tfemu.delegate.quantization import all_codes, multiply_add, round_half_away
 from tfemu.errors import ModelError
 from tfemu.parsers.model import Shape
 from tfemu.parsers.options import ConcatenationOptions, PackOptions, StridedSliceOptions, UnpackOptions
@@ -161,8 +161,8 @@ def _in_output_codes(graph: Builder, part: Value) -> Value:
         return part
     source, target, limits = affine(part), affine(graph.output), np.iinfo(part.dtype)
     ratio = np.float32(source.scale) * (np.float32(1) / np.float32(target.scale))
-    codes = all_codes(part.dtype).astype(np.float32)
-    steps = round_half_away(codes * ratio + np.float32(-source.zero_point) * ratio)
+    codes, offset = all_codes(part.dtype).astype(np.float32), np.float32(-source.zero_point) * ratio
+    steps = round_half_away(multiply_add(codes, ratio, offset, graph.arithmetic.fuses_products))
     return graph.add(
         Lookup(np.clip(steps + target.zero_point, limits.min, limits.max).astype(part.dtype)), part
     )

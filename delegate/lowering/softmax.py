@@ -47,7 +47,7 @@ def _wide_tables(derivation: Derivation) -> tuple[Array, Array]:
     )
 
 
-def _require_output(graph: Builder, scale: float, zero_point: int) -> None:
+def require_output(graph: Builder, scale: float, zero_point: int) -> None:
     found = affine(graph.output)
     require(
         found.zero_point == zero_point and abs(found.scale / scale - 1) <= 1e-3,
@@ -67,9 +67,9 @@ def lower_softmax(graph: Builder, x: Value) -> Value:
     step = beta * affine(x).scale
     if x.dtype in BYTES:
         if graph.output.dtype == np.int8:
-            _require_output(graph, 1 / 256, -128)
+            require_output(graph, 1 / 256, -128)
         return graph.add(QuantizedSoftmax(_byte_tables(step)[0], graph.output.dtype), x)
-    _require_output(graph, 1 / 32768, 0)
+    require_output(graph, 1 / 32768, 0)
     exponentials, reciprocals = _wide_tables(graph.arithmetic.derivation)
     # Distances stop just past the end of the table, where the products could only overflow.
     rescale = Rescale.of(min(step / _EXP_DOMAIN.scale, 2.0**29), graph.arithmetic.rounding)
@@ -83,5 +83,5 @@ def lower_log_softmax(graph: Builder, x: Value) -> Value:
     support_types(x, np.float32, *BYTES)
     if x.dtype == np.float32:
         return graph.add(LogSoftmax(), x)
-    _require_output(graph, 1 / 16, np.iinfo(x.dtype).max)
+    require_output(graph, 1 / 16, np.iinfo(x.dtype).max)
     return graph.add(QuantizedLogSoftmax(*_byte_tables(affine(x).scale)), x)

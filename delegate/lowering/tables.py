@@ -11,7 +11,7 @@ from tfemu.delegate.graph import Value, require
 from tfemu.delegate.layers.elementwise import Lookup
 from tfemu.delegate.lowering.builder import Builder
 from tfemu.delegate.lowering.quantized import Affine, affine
-from tfemu.delegate.quantization import all_codes, round_half_away
+from tfemu.delegate.quantization import all_codes, multiply_add, round_half_away
 from tfemu.parsers.model import Array
 
 Function = Callable[[Array], Array]
@@ -60,22 +60,25 @@ def tabulate(graph: Builder, x: Value, function: Function) -> Value:
     target = affine(graph.output)
     if x.dtype == _INT16:
         _require_same_type(graph, x)
-        return graph.add(Lookup(interpolated_table(function, affine(x), target, np.float32)), x)
+        table = interpolated_table(function, affine(x), target, np.float32, graph.arithmetic.fuses_products)
+        return graph.add(Lookup(table), x)
     inverse = np.float32(1) / np.float32(target.scale)
     return look_up(graph, x, _round(function(real_values(x)) * inverse))
 
 
-def interpolated_table(function: Function, source: Affine, target: Affine, real: type[np.floating]) -> Array:
+def interpolated_table(
+    function: Function, source: Affine, target: Affine, real: type[np.floating], fused: bool = False
+) -> Array:
     """Return a function of every int16 code, on straight lines between 513 samples of type `real`."""
     low, high = _real_range(source, real)
     bottom, top = _real_range(target, real)
     step, gain = (high - low) / real(_INTERVALS), real(65536) / (top - bottom)
-    knots = low + np.arange(_INTERVALS + 1, dtype=real) * step
-    exact = function(knots) * gain
-    samples = _round(exact[:-1])
+    knots = multiply_add(np.arange(_INTERVALS + 1, dtype=real), step, low, fused)
+    exact = function(knots)
+    samples = _round(exact[:-1] * gain)
     # Each sample moves by half of the error that its line would make in the middle.
     middles = _round(function(knots[:-1] + step / real(2)) * gain)
-    samples -= _round((_round((exact[1:] + samples) / real(2)) - middles) / real(2))
+    samples -= _round((_round(multiply_add(exact[1:], gain, samples, fused) / real(2)) - middles) / real(2))
     samples = np.append(samples, _round(function(np.array([high])) * gain))
     samples = np.clip(np.nan_to_num(samples), -32768, 32767).astype(np.int64)
     slopes = np.diff(samples).astype(_INT16)

@@ -7,6 +7,7 @@ from typing import Any
 
 from tfemu.delegate.arithmetic import REFERENCE
 from tfemu.delegate.targets import armnn, coreml, ethos_u, gpu, gpu_classic, micro, tflite_runtime, xnnpack
+from tfemu.delegate.targets.arm_cpu import ARM_CPU
 from tfemu.delegate.targets.family import Family, OptionParser, count
 from tfemu.delegate.targets.target import Target
 from tfemu.errors import InputError
@@ -15,11 +16,16 @@ from tfemu.parsers.names import match
 _PACKAGES = (armnn, xnnpack, gpu, gpu_classic, coreml, ethos_u, micro, tflite_runtime)
 
 FAMILIES: dict[str, Family] = {family.name: family for package in _PACKAGES for family in package.FAMILIES}
-ARITHMETICS = {REFERENCE.name: REFERENCE} | {
+ARITHMETICS = {REFERENCE.name: REFERENCE, ARM_CPU.name: ARM_CPU} | {
     each.name: each for family in FAMILIES.values() for each in family.arithmetics
 }
 
-_LIMITS = {"max-delegated-partitions": count, "min-nodes-per-partition": count}
+_CPUS = {"arm": ARM_CPU, "host": None}
+_COMMON_OPTIONS: dict[str, OptionParser] = {
+    "max-delegated-partitions": count,
+    "min-nodes-per-partition": count,
+    "cpu": lambda text: match(text, _CPUS, "CPU"),
+}
 _LISTED_VALUES = "|".join(value for family in FAMILIES.values() for value in family.listed_values)
 
 
@@ -42,15 +48,17 @@ def builtin_target(spec: str) -> Target:
         arguments["version"] = _version(name, version.strip())
         name += f"@{version.strip()}"
     for setting in settings:
-        key, text, value = _setting(name, setting, {**family.options, **_LIMITS})
+        key, text, value = _setting(name, setting, {**family.options, **_COMMON_OPTIONS})
         if key.replace("-", "_") in arguments:
             raise InputError(f"target {spec!r} sets {key} twice")
         arguments[key.replace("-", "_")] = value
         name += f":{key}={text}"
 
-    limits = {key: arguments.pop(key) for key in list(arguments) if key.replace("_", "-") in _LIMITS}
+    common = {key: arguments.pop(key) for key in list(arguments) if key.replace("_", "-") in _COMMON_OPTIONS}
+    if "cpu" in common:
+        common["cpu_arithmetic"] = _CPUS[common.pop("cpu")]
     options = arguments | ({"size": size} if size else {})
-    return replace(family.build(**options), name=name, family=family.name, options=options, **limits)
+    return replace(family.build(**options), name=name, family=family.name, options=options, **common)
 
 
 def _name_and_size(typed: str) -> tuple[str, str | None]:

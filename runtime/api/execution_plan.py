@@ -46,6 +46,7 @@ def execution_plan(session: Session, entries: Sequence[int]) -> list[dict[str, A
             "index": index,
             "op": subgraphs[number].operators[index].name,
             **use._asdict(),
+            "reason": session.settings.on_cpu.get((number, index)) if use.engine != "litert" else use.reason,
             "layers": list(use.layers),
             "arithmetic": _arithmetic(session, number, index, use).to_dict(),
         }

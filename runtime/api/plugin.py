@@ -49,6 +49,7 @@ class Plugin:
         self._accepted = [
             {index for index, operator in enumerate(graph.operators) if _can_cross(graph, operator)}
             - session.fallbacks.refusals(number).keys()
+            - {index for subgraph, index in settings.on_cpu if subgraph == number}
             for number, graph in enumerate(model.subgraphs)
         ]
 

@@ -198,7 +198,7 @@ class LinkedFallback(LinkedStage):
 
     def _is_optimized(self, operator: int) -> bool:
         settings = self._fallbacks.settings
-        return settings.optimized_fallback and (self._module.subgraph, operator) in settings.refused
+        return settings.optimized_fallback and not settings.is_delegated((self._module.subgraph, operator))
 
     def _kind(self, operator: int) -> tuple[bool, bool]:
         # An operator with a lowering starts a new piece after one without, to be checked on true shapes.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tfemu.delegate.targets.arm_cpu import ARM_CPU
 from tfemu.delegate.targets.armnn.arithmetic import ARMNN, ARMNN_23_08, compute_library_arithmetic
 from tfemu.delegate.targets.armnn.compute_library import compute_library_layers
 from tfemu.delegate.targets.armnn.cpu_ref import cpu_ref_layers
@@ -75,6 +76,7 @@ def armnn(
         prepare_rules=failures(Networks(chosen), version, infer_output_shape),
         fallback=not disable_tflite_runtime_fallback,
         arithmetic=ARMNN_23_08 if version == "23.08" else ARMNN,
+        cpu_arithmetic=ARM_CPU,
         precision=precision,
     )
 

@@ -11,6 +11,7 @@ from tfemu.delegate.targets.ethos_u.memory import VelaMemory
 from tfemu.delegate.targets.ethos_u.partitioner import vela_partitions
 from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.family import Family, OptionParser
+from tfemu.delegate.targets.micro.arithmetic import MICRO
 from tfemu.delegate.targets.target import Target
 from tfemu.errors import InputError
 from tfemu.parsers.names import match
@@ -37,6 +38,7 @@ def ethos_u(name: str, size: str | None = None, **choices: str) -> Target:
         held_back=npu.held_back,
         partitioner=vela_partitions,
         arithmetic=ETHOS_U,
+        cpu_arithmetic=MICRO,
         memory=VelaMemory(configuration, is_chosen=size is not None),
         sees=with_stored_shapes,
         compiled_operator="ethos-u",

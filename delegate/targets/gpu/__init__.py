@@ -1,6 +1,7 @@
 """LiteRT's GPU accelerator, on WebGPU."""
 
 from tfemu.delegate.targets import hazards
+from tfemu.delegate.targets.arm_cpu import ARM_CPU
 from tfemu.delegate.targets.checks import rank
 from tfemu.delegate.targets.dynamic import static_outputs
 from tfemu.delegate.targets.evidence import Evidence
@@ -42,6 +43,7 @@ def gpu(precision: str = "fp16") -> Target:
         held_back=held_back,
         max_delegated_partitions=1,
         arithmetic=GPU,
+        cpu_arithmetic=ARM_CPU,
         precision=precision,
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfemu.delegate.arithmetic import Arithmetic, Derivation, Operation
 from tfemu.delegate.quantization import Rounding
-from tfemu.delegate.targets.micro import cmsis_nn, hazards, lowerings, lstm
+from tfemu.delegate.targets.micro import cmsis_nn, hazards, lowerings, lstm, rules
 from tfemu.delegate.targets.node import ModelGraph
 from tfemu.delegate.targets.rule import findings
 from tfemu.delegate.targets.target import RuleTable
@@ -42,12 +42,12 @@ def with_micro_lstm(arithmetic: Arithmetic, operation: Operation) -> Arithmetic 
 
 def _goes_wrong(operation: Operation, warnings: RuleTable) -> bool:
     """These faults are not reproduced: most of them read or write memory that is not the tensor's."""
-    rules = warnings.get(operation.name, ())
-    return bool(rules and findings(rules, ModelGraph(Model((operation.alone,)), 0).nodes[0]))
+    faults = warnings.get(operation.name, ())
+    return bool(faults and findings(faults, ModelGraph(Model((operation.alone,)), 0).nodes[0]))
 
 
 def _tailor_micro(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
-    if _goes_wrong(operation, hazards.FAULTS):
+    if operation.name not in rules.OPERATORS or _goes_wrong(operation, hazards.FAULTS):
         return None
     match operation.name:
         case "UNIDIRECTIONAL_SEQUENCE_LSTM":

@@ -91,6 +91,10 @@ def compiled(module, path, on_gpu, half):
 
 TOOLS = {
     "xnnpack": ("ai_edge_litert.interpreter", functools.partial(interpreter, resolver="AUTO")),
+    "arm-cpu": (
+        "ai_edge_litert.interpreter",
+        functools.partial(interpreter, resolver="BUILTIN_WITHOUT_DEFAULT_DELEGATES"),
+    ),
     "tflite-runtime": ("tflite_runtime.interpreter", functools.partial(interpreter, resolver="BUILTIN_REF")),
     "tflite-micro": ("tflite_micro.python.tflite_micro.runtime", micro),
     "armnn@20.08": ("pyarmnn", armnn),
@@ -122,14 +126,19 @@ def answer(prepare, module, path):
 def main(tool, *paths):
     module_name, prepare = TOOLS[tool]
     module = importlib.import_module(module_name)
-    for path in paths:
+    pending = list(map(Path, paths))
+    while pending:
         if child := os.fork():
             os.waitpid(child, 0)
+            pending = [path for path in pending[1:] if not path.with_suffix(".log").exists()]
             continue
         try:
-            answer(prepare, module, Path(path))
-        except Exception as error:
-            print(repr(error), file=sys.stderr, flush=True)
+            # qemu translates the code again in each child, so there one goes on until it aborts.
+            for path in pending if tool == "arm-cpu" else pending[:1]:
+                try:
+                    answer(prepare, module, path)
+                except Exception as error:
+                    print(repr(error), file=sys.stderr, flush=True)
         finally:
             os._exit(0)
 

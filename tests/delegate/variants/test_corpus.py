@@ -25,17 +25,19 @@ def gap(target, content, backend="jit", runs=3):
     return expected and largest_gap(emulated(target, *job, backend, fallback=True), expected)
 
 
-def integer_part(path):
-    """Return a quantised model without its detection post-processing, or skip a model that sums floats."""
+def integer_part(path, also_exact=()):
+    """Return a quantised model without its detection post-processing, or None if it sums floats."""
     model = read_model(path)
     main = model.subgraphs[0]
     if main.operators[-1].name == "TFLite_Detection_PostProcess":
         main = replace(main, operators=main.operators[:-1], outputs=main.operators[-1].inputs[:2])
         model = replace(model, subgraphs=(main,), signatures=())
     operations = [Operation(main, index) for index in range(len(main.operators))]
-    rounds = any(each.has(np.float32) and each.name not in _EXACT_IN_FLOAT for each in operations)
+    rounds = any(
+        each.has(np.float32) and each.name not in {*_EXACT_IN_FLOAT, *also_exact} for each in operations
+    )
     if rounds or not any(each.is_quantized for each in operations):
-        pytest.skip("it is not an integer model")
+        return None
     return write_model(model)
 
 
@@ -69,7 +71,8 @@ def test_a_model_that_litert_refuses_gives_micros_result_by_default(backend):
 @pytest.mark.parametrize("path", corpus_models("models", "converted"))
 @pytest.mark.parametrize("target", ["xnnpack", "tflite-micro", "tflite-runtime", "armnn@20.08"])
 def test_every_integer_model_is_equal_to_the_bit(target, path):
-    content = integer_part(path)
+    if not (content := integer_part(path)):
+        pytest.skip("it is not an integer model")
     if not assess(read_model(content), target).runs:
         pytest.skip("the target refuses it")
     if (target, path.stem) == ("tflite-runtime", "text_transformer_int8"):

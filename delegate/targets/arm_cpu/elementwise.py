@@ -1,0 +1,138 @@
+"""ADD, activations and conversions. The vector code of most rounds otherwise than their scalar tail."""
+
+from itertools import groupby
+from math import prod
+
+import numpy as np
+
+from tfemu.delegate.fixed_point import sigmoid16, tanh16
+from tfemu.delegate.graph import Value
+from tfemu.delegate.integer_activations import hard_swish_steps
+from tfemu.delegate.layers.elementwise import (
+    BinaryOp,
+    Clamp,
+    Comparison,
+    Lookup,
+    Requantize,
+    UnaryOp,
+    broadcast_shape,
+)
+from tfemu.delegate.lowering.arithmetic import only_shifts
+from tfemu.delegate.lowering.builder import Builder, support_types
+from tfemu.delegate.lowering.quantized import (
+    activate,
+    affine,
+    nearest_power_of_two,
+    output_stage,
+    requantization,
+    scale_ratio,
+)
+from tfemu.delegate.lowering.tables import centered_codes, look_up, real_values
+from tfemu.delegate.quantization import (
+    Rescale,
+    Rounding,
+    all_codes,
+    doubling_high_product,
+    multiply_add,
+    shift_half_up,
+)
+from tfemu.delegate.targets.arm_cpu.neon import as_reference, look_up_with_tail, with_scalar_tail
+from tfemu.parsers.model import Array
+from tfemu.parsers.options import AddOptions
+
+# The broadcasting kernels have five nested loops, from the innermost. In the second, one operand repeats,
+# and in the fourth the other does.
+_LOOPS = (0, 1, 0, -1, 0)
+
+
+def _innermost_loop(a: Value, b: Value) -> tuple[int, bool]:
+    """Return its length, and whether an operand is one number in it. With 0, the reference runs."""
+    shape = broadcast_shape(a.spec, b.spec)
+    sizes = zip(*((1,) * (len(shape) - x.rank) + x.shape for x in (a, b)), shape, strict=True)
+    axes = [(int(np.sign(left - right)), size) for left, right, size in sizes if size != 1][::-1]
+    groups = [(kind, prod(size for _, size in run)) for kind, run in groupby(axes, lambda axis: axis[0])]
+    first, loops = next((kind for kind, _ in groups if kind), 1), iter(_LOOPS)
+    if not groups or not all(kind * first in loops for kind, _ in groups):
+        return 0, False
+    return groups[0][1], groups[0][0] != 0
+
+
+def _addend(x: Value, common_scale: float, bits: int, shifts_first: bool) -> Array:
+    """The vector code never rounds the shift: it comes before the product, or after it as a floor."""
+    rescale, codes = Rescale.of(affine(x).scale / common_scale), centered_codes(x) << bits
+    if shifts_first:
+        return doubling_high_product(codes >> -rescale.exponent, rescale.mantissa).astype(np.int32)
+    return np.asarray(doubling_high_product(codes, rescale.mantissa) >> -rescale.exponent, np.int32)
+
+
+def lower_add(graph: Builder, a: Value, b: Value) -> Value:
+    run, has_number = _innermost_loop(a, b)
+    is_wide = a.dtype == np.int16
+    if is_wide and (only_shifts(graph, a, b) or a.size != run or b.size != run):
+        return as_reference(graph, a, b)
+    shifts_first, bits = a.dtype != np.uint8 and not has_number, 15 if is_wide else 20
+
+    def vector() -> Value:
+        support_types(b, a.dtype)
+        common = 2 * max(affine(a).scale, affine(b).scale)
+        terms = (graph.add(Lookup(_addend(x, common, bits, shifts_first)), x) for x in (a, b))
+        stage = output_stage(graph, a, common / (1 << bits) / affine(graph.output).scale)
+        total = graph.add(Requantize(0, stage), graph.binary(BinaryOp.ADD, *terms))
+        return activate(graph, total, graph.options(AddOptions).fused_activation_function)
+
+    return with_scalar_tail(graph, vector, lambda: as_reference(graph, a, b), run, 16 if shifts_first else 8)
+
+
+def lower_hard_swish(graph: Builder, x: Value) -> Value:
+    def vector() -> Value:
+        scales = affine(x).scale, affine(graph.output).scale
+        return look_up(graph, x, hard_swish_steps(centered_codes(x), *scales, shift_half_up, np.right_shift))
+
+    return with_scalar_tail(graph, vector, lambda: as_reference(graph, x), x.size, 8)
+
+
+def lower_requantize(graph: Builder, x: Value) -> Value:
+    vector, scalar = (
+        requantization(graph.output, scale_ratio(graph, x), rounding).apply(centered_codes(x))
+        for rounding in (Rounding.UPWARD, Rounding.DOUBLE)
+    )
+    return look_up_with_tail(graph, x, vector, scalar, 16)
+
+
+def _codes(graph: Builder, steps: Value) -> Value:
+    """Arm's conversion to int32 saturates and makes NaN zero. Adding the zero point can then wrap."""
+    limits = np.iinfo(graph.output.dtype)
+    known = graph.select(graph.compare(Comparison.EQUAL, steps, steps), steps, 0)
+    fits = graph.compare(Comparison.LESS, known, 2.0**31)
+    whole = graph.cast(graph.add(Clamp(-(2.0**31), 2.0**30), known), np.int32)
+    codes = graph.binary(BinaryOp.ADD, graph.select(fits, whole, 2**31 - 1), affine(graph.output).zero_point)
+    return graph.cast(graph.add(Clamp(limits.min, limits.max), codes), graph.output.dtype)
+
+
+def lower_quantize(graph: Builder, x: Value) -> Value:
+    scale = affine(graph.output).scale
+
+    def vector() -> Value:
+        return _codes(graph, graph.unary(UnaryOp.ROUND_EVEN, graph.binary(BinaryOp.MUL, x, 1 / scale)))
+
+    def scalar() -> Value:
+        quotient = graph.binary(BinaryOp.DIV, graph.cast(x, np.float64), scale)
+        return _codes(graph, graph.unary(UnaryOp.ROUND_AWAY, quotient))
+
+    return with_scalar_tail(graph, vector, scalar, x.size, 8)
+
+
+def lower_dequantize(graph: Builder, x: Value) -> Value:
+    scale, zero_point = affine(x)
+    vector = multiply_add(all_codes(x.dtype), scale, -zero_point * scale, fused=True)
+    return look_up_with_tail(graph, x, vector, real_values(x), 8)
+
+
+def lower_wide_sigmoid(graph: Builder, x: Value) -> Value:
+    """For int16 with three integer bits, or TANH's with four, the kernel is that of an LSTM's gates."""
+    is_tanh, exponent = graph.operator.name == "TANH", nearest_power_of_two(affine(x).scale)
+    is_q15 = x.dtype == np.int16 and nearest_power_of_two(affine(graph.output).scale) == -15
+    if not (is_q15 and exponent and exponent in ((-12, -11) if is_tanh else (-12,))):
+        return as_reference(graph, x)
+    arguments = np.clip(centered_codes(x) << exponent + 12, -32768, 32767).astype(np.int16)
+    return look_up(graph, x, (tanh16 if is_tanh else sigmoid16)(arguments, 3))

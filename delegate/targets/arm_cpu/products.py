@@ -1,0 +1,88 @@
+"""Convolutions and FULLY_CONNECTED. Their sums are exact, and their shapes decide which code rounds them."""
+
+from math import prod
+
+import numpy as np
+
+from tfemu.delegate.graph import Value, require_rank
+from tfemu.delegate.layers.window import Window
+from tfemu.delegate.lowering.builder import Builder
+from tfemu.delegate.lowering.contraction import bias_vector, multipliers
+from tfemu.delegate.lowering.convolution import convolution_window
+from tfemu.delegate.lowering.matmul import lower_fully_connected
+from tfemu.delegate.lowering.quantized import BYTES, quantization_of
+from tfemu.delegate.quantization import Rounding
+from tfemu.delegate.targets.arm_cpu.neon import as_reference, upward_with_tail, with_rounding
+from tfemu.parsers.options import (
+    Conv2DOptions,
+    DepthwiseConv2DOptions,
+    FullyConnectedOptions,
+    TransposeConvOptions,
+)
+
+
+def _matrix_rounding(x: Value, rows: int, depth: int, outputs: int) -> Rounding:
+    """The library ruy rounds once. LiteRT has its own kernel for a single row of bytes."""
+    is_vector = x.dtype in BYTES and rows == 1 and depth >= 8 and outputs >= 4
+    return Rounding.UPWARD if is_vector else Rounding.SINGLE
+
+
+def _is_optimised(graph: Builder, x: Value, weights: Value, bias: Value | None, bias_type: int) -> bool:
+    """int16 has optimised kernels only for 32-bit sums without zero points."""
+    if x.dtype in BYTES:
+        return True
+    has_offset = any(each and each.zero_point for each in map(quantization_of, (x, weights, graph.output)))
+    is_wide = bias_vector(graph, x, bias, weights.shape[0], bias_type).dtype == np.int64
+    return weights.dtype == np.int8 and not (has_offset or is_wide)
+
+
+def _positions(window: Window, x: Value) -> int:
+    return x.shape[0] * prod(window.output_size(x.spec))
+
+
+def lower_conv_2d(graph: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
+    options = graph.options(Conv2DOptions)
+    window = convolution_window(options, x, weights)
+    if weights.shape[3] == x.shape[3] and _is_optimised(graph, x, weights, bias, options.quantized_bias_type):
+        rounding = _matrix_rounding(x, _positions(window, x), prod(weights.shape[1:]), weights.shape[0])
+        graph = with_rounding(graph, rounding)
+    return as_reference(graph, x, weights, bias)
+
+
+def lower_connected(graph: Builder, x: Value, weights: Value, bias: Value | None = None) -> list[Value]:
+    require_rank(weights.shape, 2, "weights")
+    outputs, depth = weights.shape
+    bias_type = graph.options(FullyConnectedOptions).quantized_bias_type
+    if depth and _is_optimised(graph, x, weights, bias, bias_type):
+        graph = with_rounding(graph, _matrix_rounding(x, x.size // depth, depth, outputs))
+    return lower_fully_connected(graph, x, weights, bias)
+
+
+def _suits_3x3_kernel(window: Window, x: Value, weights: Value) -> bool:
+    (top, bottom), (left, right) = window.padding
+    is_plain = window.size == (3, 3) and window.strides in ((1, 1), (2, 2)) and window.dilations == (1, 1)
+    fills_vectors = weights.shape[3] == x.shape[3] and x.shape[3] % 8 == 0
+    is_line = (x.shape[1] == 1) != (x.shape[2] == 1)
+    return is_plain and fills_vectors and top == left and max(bottom, right) <= top and not is_line
+
+
+def lower_depthwise(graph: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
+    window = convolution_window(graph.options(DepthwiseConv2DOptions), x, weights)
+    channels = weights.shape[3]
+    if x.dtype == np.int8:
+        return upward_with_tail(graph, (x, weights, bias), channels, 8)
+    if _suits_3x3_kernel(window, x, weights) and (multipliers(graph, x, weights, channels) < 1).all():
+        graph = with_rounding(graph, Rounding.UPWARD)
+    return as_reference(graph, x, weights, bias)
+
+
+def lower_transpose_conv(
+    graph: Builder, shape: Value, weights: Value, x: Value, bias: Value | None = None
+) -> Value:
+    require_rank(weights.shape, 4, "weights")
+    operands = shape, weights, x, bias
+    if not _is_optimised(graph, x, weights, bias, graph.options(TransposeConvOptions).quantized_bias_type):
+        return as_reference(graph, *operands)
+    if x.dtype == np.uint8:
+        return upward_with_tail(graph, operands, prod(graph.axis_ints(shape, "output shape")), 16)
+    return upward_with_tail(graph, operands, weights.shape[0], 8)

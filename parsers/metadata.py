@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import dataclass
+from enum import IntEnum
 from math import isfinite
 from typing import Any
 
@@ -13,10 +14,44 @@ BUFFER_NAME = "TFLITE_METADATA"
 
 _IDENTIFIER = b"M001"
 _BOUNDING_BOX, _AUDIO = 3, 4  # Members of the ContentProperties union.
-_NORMALIZATION = 1  # A member of the ProcessUnitOptions union.
+_NORMALIZATION, _SCORE_CALIBRATION = 1, 2  # Members of the ProcessUnitOptions union.
 _LABEL_FILE_TYPES = (2, 3)  # TENSOR_AXIS_LABELS and TENSOR_VALUE_LABELS.
+_CALIBRATION_FILE_TYPE = 4
+_PIXEL_COORDINATES = 1
 _LONGEST_LIST = 256
 _LONGEST_TEXT = 4096
+
+
+class BoxType(IntEnum):
+    BOUNDARIES = 1
+    """Left, top, right and bottom."""
+    UPPER_LEFT = 2
+    """Left, top, width and height."""
+    CENTER = 3
+    """The centre's x and y, width and height."""
+
+
+@dataclass(frozen=True)
+class BoxFormat:
+    order: tuple[int, ...] = (0, 1, 2, 3)
+    """Where a box keeps each of the four numbers of its type."""
+    type: BoxType = BoxType.BOUNDARIES
+    in_pixels: bool = False
+    """Whether they count the input's pixels, and are no fractions of it."""
+
+
+class ScoreTransform(IntEnum):
+    IDENTITY = 0
+    LOG = 1
+    INVERSE_LOGISTIC = 2
+
+
+@dataclass(frozen=True)
+class CalibrationOptions:
+    file: str
+    """The appended file that has a sigmoid for each class."""
+    transform: ScoreTransform = ScoreTransform.IDENTITY
+    default_score: float = 0
 
 
 @dataclass(frozen=True)
@@ -28,8 +63,8 @@ class TensorMetadata:
     std: tuple[float, ...] = ()
     sample_rate: int = 0
     label_file: str = ""
-    box_order: tuple[int, ...] = ()
-    """Where a box keeps its left, top, right and bottom."""
+    box: BoxFormat | None = None
+    calibration: CalibrationOptions | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +110,10 @@ class _Fields:
         offset = self._offset(slot)
         return int(struct.unpack_from(f"<{code}", self._data, self._table.Pos + offset)[0]) if offset else 0
 
+    def real(self, slot: int) -> float:
+        offset = self._offset(slot)
+        return float(struct.unpack_from("<f", self._data, self._table.Pos + offset)[0]) if offset else 0
+
     def numbers(self, slot: int, code: str) -> tuple[Any, ...]:
         start, count = self._vector(slot)
         return struct.unpack_from(f"<{min(count, _LONGEST_LIST)}{code}", self._data, start)
@@ -113,7 +152,6 @@ def _tensor(table: _Fields) -> TensorMetadata:
     content = table.table(3)
     box = content.member(0, _BOUNDING_BOX) if content else None
     audio = content.member(0, _AUDIO) if content else None
-    order = box.numbers(0, "I") if box else ()
     label_files = [file.text(0) for file in table.tables(6) if file.integer(2, "b") in _LABEL_FILE_TYPES]
     mean, std = _normalization(table.tables(4))
     return TensorMetadata(
@@ -123,8 +161,27 @@ def _tensor(table: _Fields) -> TensorMetadata:
         std=std,
         sample_rate=audio.integer(0, "I") if audio else 0,
         label_file=label_files[0] if label_files else "",
-        box_order=order if sorted(order) == [0, 1, 2, 3] else (),
+        box=_box_format(box) if box else None,
+        calibration=_calibration(table),
     )
+
+
+def _box_format(box: _Fields) -> BoxFormat:
+    order = box.numbers(0, "I") or BoxFormat.order
+    if sorted(order) != [0, 1, 2, 3]:
+        raise ValueError("the order does not name each of a box's numbers once")
+    kind = BoxType(box.integer(1, "b") or BoxType.BOUNDARIES)
+    return BoxFormat(order, kind, box.integer(2, "b") == _PIXEL_COORDINATES)
+
+
+def _calibration(tensor: _Fields) -> CalibrationOptions | None:
+    files = [file.text(0) for file in tensor.tables(6) if file.integer(2, "b") == _CALIBRATION_FILE_TYPE]
+    for unit in tensor.tables(4):
+        if options := unit.member(0, _SCORE_CALIBRATION):
+            return CalibrationOptions(
+                "".join(files[:1]), ScoreTransform(options.integer(0, "b")), options.real(1)
+            )
+    return None
 
 
 def _normalization(process_units: list[_Fields]) -> tuple[tuple[float, ...], tuple[float, ...]]:

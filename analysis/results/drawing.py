@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from tfemu.analysis.results.findings import Boxes, Finding, Keypoints, Mask
+from tfemu.analysis.results.masks import laid_over
 from tfemu.analysis.text import printable
 from tfemu.parsers.inputs.pictures import Picture
 
@@ -66,7 +67,8 @@ class _Canvas:
                 (left, right), (top, bottom) = sorted(corners[::2]), sorted(corners[1::2])
                 color = _color(row["class"])
                 self._pen.rectangle((left, top, right, bottom), outline=color, width=self._line)
-                self._caption(f"{row['label']} {row['score']:.2f}", left, top - self._caption_height, color)
+                text = f"{row['label']} {row['score']:.2f}" if "score" in row else row["label"]
+                self._caption(text, left, top - self._caption_height, color)
 
     def keypoints(self, keypoints: Keypoints) -> None:
         points = {
@@ -82,20 +84,7 @@ class _Canvas:
             self._pen.ellipse((x - radius, y - radius, x + radius, y + radius), _color(0), "black")
 
     def mask(self, mask: Mask) -> None:
-        height, width = mask.classes.shape
-        left, top = self._picture.locate(0, 0)
-        right, bottom = self._picture.locate(1, 1)
-        rows = np.floor(
-            ((np.arange(self.image.height) + 0.5) / self.image.height - top) / (bottom - top) * height
-        )
-        columns = np.floor(
-            ((np.arange(self.image.width) + 0.5) / self.image.width - left) / (right - left) * width
-        )
-        # A border of background stands for whatever a crop cut away.
-        bordered = np.pad(mask.classes, 1)
-        classes = bordered[
-            np.ix_(rows.clip(-1, height).astype(int) + 1, columns.clip(-1, width).astype(int) + 1)
-        ]
+        classes = laid_over(mask.classes, self._picture, self.image.size[::-1], outside=0)
         shown = [row for row in mask.rows if row["class"] != 0]
         for row in shown:
             opacity = (classes == row["class"]) * np.uint8(255 * _MASK_OPACITY)

@@ -16,7 +16,7 @@ from tfemu.analysis.summary import model_warnings
 from tfemu.analysis.text import counted
 from tfemu.parsers.calls import reachable
 from tfemu.parsers.inputs import Sample
-from tfemu.parsers.inputs.arrays import read_file
+from tfemu.parsers.inputs.labels import read_labels
 from tfemu.parsers.inputs.ports import Port, find_signature
 from tfemu.parsers.inputs.values import real_values
 from tfemu.parsers.model import Array, Model
@@ -83,7 +83,7 @@ def run_samples(
 ) -> Outcome:
     """With `fed`, the samples are steps: state stays, and it gives a step's inputs from the last outputs."""
     if display.label_file:
-        read_file(display.label_file)  # A mistyped name should not wait for the run.
+        read_labels(display.label_file)  # A mistyped name should not wait for the run.
     found = find_signature(model, signature)
     entry = found.subgraph if found else 0
     recognize = Recognizer(model, model.subgraphs[entry], display.label_file, display.top, display.threshold)
@@ -95,7 +95,7 @@ def run_samples(
         outputs.append(runner(arrays, keeps_state=fed is not None))
         findings.append(recognize(runner.outputs, outputs[-1], sample.picture))
         advance()
-    warnings = model_warnings(model)
+    warnings = model_warnings(model) + recognize.warnings
     if found and signature is None and len(model.signatures) > 1:
         warnings.append(f"the model has several signatures, and {found.key!r} ran; see --signature")
     if display.label_file and not any(finding.labels for finding in findings[0]):

@@ -6,21 +6,25 @@ from pathlib import Path
 
 import numpy as np
 
+from tfemu.analysis.results.calibration import Calibration, read_calibration
+from tfemu.analysis.results.detectors import Detector, ssd_roles
 from tfemu.analysis.results.findings import Boxes, Classes, Finding, Keypoints, Mask
+from tfemu.analysis.results.masks import FOREGROUND_LABELS, per_pixel, pixel_classes, shares
+from tfemu.analysis.results.yolo import YoloHead
+from tfemu.errors import InputError
 from tfemu.parsers.inputs.labels import BACKGROUND_NAMES, Labels, model_labels, read_labels
-from tfemu.parsers.inputs.pictures import Picture, layout_of
+from tfemu.parsers.inputs.pictures import Layout, Picture, layout_of
 from tfemu.parsers.inputs.ports import Port
 from tfemu.parsers.inputs.shapes import squeezed
 from tfemu.parsers.inputs.values import real_values
-from tfemu.parsers.model import Array, Model, Subgraph
+from tfemu.parsers.model import Array, Model, Shape, Subgraph
 
 _SIDED_JOINTS = ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
 COCO_KEYPOINTS = ("nose", *(f"{side} {joint}" for joint in _SIDED_JOINTS for side in ("left", "right")))
+NO_LABELS = Labels({}, "")
 
 _RELABELLING_OPERATORS = {"RESHAPE", "SQUEEZE", "QUANTIZE", "DEQUANTIZE"}
-_TFLITE_BOX_ORDER = (1, 0, 3, 2)  # Top, left, bottom, right.
 _COARSEST_MASK = 4  # Anything smaller than this fraction of the input is more likely a detector's grid.
-_NO_LABELS = Labels({}, "")
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,9 @@ class Recognizer:
     label_file: Path | None = None
     top: int = 5
     threshold: float = 0.5
+    warnings: list[str] = field(default_factory=list)
     _labels: dict[tuple[int, int | None], Labels] = field(default_factory=dict)
+    _calibrations: dict[int, Calibration | None] = field(default_factory=dict)
 
     def __call__(
         self, ports: Sequence[Port], arrays: Sequence[Array], picture: Picture | None
@@ -48,67 +54,110 @@ class Recognizer:
         ]
         if boxes := self._boxes(outputs, picture):
             return [boxes]
-        if len(outputs) == 1 and (found := self._keypoints(outputs[0], picture) or self._mask(outputs[0])):
+        if len(outputs) == 1 and (
+            found := self._keypoints(outputs[0], picture) or self.mask(outputs[0].port, outputs[0].values)
+        ):
             return [found]
         sole_picture_output = len(outputs) == 1 and picture is not None
         vectors = [output for output in outputs if len(squeezed(output.values.shape)) == 1]
-        scores = [output for output in vectors if sole_picture_output or self._holds_scores(output.port)]
+        scores = [output for output in vectors if sole_picture_output or self.holds_scores(output.port)]
         if self.label_file and not scores:
             scores = [output for output in vectors if output.values.dtype.kind == "f"][:1]
         # One label file describes one output, so further heads keep the model's own names.
         return [self._classes(output, own_labels=position > 0) for position, output in enumerate(scores)]
 
-    def _labels_for(self, port: Port, classes: int | None, own_labels: bool = False) -> Labels:
+    @property
+    def layout(self) -> Layout | None:
+        """That of the input, if the model takes a picture and nothing else."""
+        inputs = [self.subgraph.tensors[index].shape for index in self.subgraph.inputs]
+        return layout_of(inputs[0]) if len(inputs) == 1 and len(inputs[0]) == 4 else None
+
+    def labels_for(self, port: Port, classes: int | None, own_labels: bool = False) -> Labels:
         key = port.index, classes
         if key not in self._labels:
             if self.label_file and not own_labels:
                 self._labels[key] = read_labels(self.label_file, classes)
             else:
-                self._labels[key] = model_labels(self.model, port, classes) or _NO_LABELS
+                self._labels[key] = model_labels(self.model, port, classes) or NO_LABELS
         return self._labels[key]
 
-    def _holds_scores(self, port: Port) -> bool:
+    def calibration_for(self, port: Port, classes: int | None = None) -> Calibration | None:
+        if port.index not in self._calibrations:
+            try:
+                self._calibrations[port.index] = read_calibration(self.model, port, classes)
+            except InputError as error:
+                self._calibrations[port.index] = None
+                self.warnings.append(f"{error}, so its scores are the model's own")
+        return self._calibrations[port.index]
+
+    def origin(self, port: Port) -> str:
+        """Name the operator that computes an output's values."""
         index = port.index
         for operator in reversed(self.subgraph.operators):
             if index in operator.outputs:
                 if operator.code not in _RELABELLING_OPERATORS:
-                    return operator.code in ("SOFTMAX", "LOG_SOFTMAX") or bool(port.metadata.label_file)
+                    return operator.name
                 index = operator.inputs[0]
-        return False
+        return ""
+
+    def holds_scores(self, port: Port) -> bool:
+        described = port.metadata.label_file or port.metadata.calibration
+        return bool(described) or self.origin(port) in ("SOFTMAX", "LOG_SOFTMAX")
+
+    def detector(self, ports: Sequence[Port], shapes: Sequence[Shape]) -> tuple[Detector, Labels] | None:
+        """Return how outputs of these shapes hold boxes, and the names of the classes, if they can."""
+        size = (self.layout.width, self.layout.height) if self.layout else None
+        if len(ports) == 1 and size and YoloHead.of(shapes[0], size):
+            names = self.labels_for(ports[0], None).names
+            head = YoloHead.of(shapes[0], size, len(names))
+            return Detector(ports, size, head), self.labels_for(ports[0], head.classes if head else None)
+        # Old converters store no shapes for the outputs of the post-processing.
+        origins = [self.origin(port) for port in ports]
+        if not (ssd_roles(shapes) or origins == ["TFLite_Detection_PostProcess"] * 4):
+            return None
+        labels = self.labels_for(max(ports, key=lambda port: bool(port.metadata.label_file)), None)
+        if labels[0].lower() in BACKGROUND_NAMES:  # The operator does not count the background.
+            labels = Labels(
+                {number - 1: name for number, name in labels.names.items() if number}, labels.origin
+            )
+        calibration = next(filter(None, map(self.calibration_for, ports)), None)
+        return Detector(ports, size, calibration=calibration), labels
+
+    def mask(self, port: Port, values: Array) -> Mask | None:
+        layout = self.layout
+        grid = per_pixel(values, layout)
+        if layout is None or grid is None or len(grid) * _COARSEST_MASK < layout.height:
+            return None
+        depth = grid.shape[-1]
+        if depth == 1 and grid.dtype.kind != "f":
+            labels = self.labels_for(port, None)
+        elif depth == 1 and grid.min() >= 0 and grid.max() <= 1:
+            labels = FOREGROUND_LABELS
+        else:
+            labels = self.labels_for(port, depth)
+            if depth in (1, 3, 4) and not labels.names:
+                return None  # A depth map or a picture.
+        classes = pixel_classes(grid, self.threshold)
+        return Mask(port.name, shares(classes, labels), labels.origin or None, classes=classes)
 
     def _classes(self, output: _Output, own_labels: bool) -> Classes:
         scores = output.values.ravel().astype(np.float64)
-        labels = self._labels_for(output.port, len(scores), own_labels)
+        if calibration := self.calibration_for(output.port, len(scores)):
+            scores = calibration(scores, np.arange(len(scores)))
+        labels = self.labels_for(output.port, len(scores), own_labels)
         best = np.argsort(-scores, kind="stable")[: self.top].tolist()
         rows = [{"class": index, "label": labels[index], "score": float(scores[index])} for index in best]
         return Classes(output.port.name, rows, labels.origin or None)
 
     def _boxes(self, outputs: list[_Output], picture: Picture | None) -> Boxes | None:
-        """Read the four outputs of an SSD detector's post-processing, in whatever order they come."""
-        locations = [each for each in outputs if each.values.ndim == 3 and each.values.shape[::2] == (1, 4)]
-        if len(outputs) != 4 or len(locations) != 1:
+        ports, values = [each.port for each in outputs], [each.values for each in outputs]
+        if not (known := self.detector(ports, [array.shape for array in values])):
             return None
-        boxes = locations[0]
-        lists = [each for each in outputs if each.values.shape == boxes.values.shape[:2]]
-        counts = [each.values for each in outputs if each.values.shape in ((), (1,))]
-        if len(lists) != 2 or len(counts) != 1:
+        detector, labels = known
+        if (found := detector(values, self.threshold)) is None:
             return None
-        # What lies past the count is undefined.
-        count = int(np.nan_to_num(counts[0]).clip(0, boxes.values.shape[1]).item())
-        classes, scores = sorted(lists, key=lambda each: _resembles_scores(each, count))
-        labels = self._labels_for(classes.port, None)
-        first = int(labels[0].lower() in BACKGROUND_NAMES)  # The operator does not count the background.
-        rows = []
-        for box, number, score in zip(
-            boxes.values[0, :count], np.nan_to_num(classes.values[0]), scores.values[0], strict=False
-        ):
-            if score >= self.threshold:
-                left, top, right, bottom = box[list(boxes.port.metadata.box_order or _TFLITE_BOX_ORDER)]
-                corners = np.clip([*_placed(left, top, picture), *_placed(right, bottom, picture)], 0, 1)
-                label = labels.names.get(round(number) + first) or f"class {round(number)}"
-                sides = dict(zip(("left", "top", "right", "bottom"), corners.tolist(), strict=True))
-                rows.append({"class": round(number), "label": label, "score": float(score), **sides})
-        return Boxes(boxes.port.name, rows, labels.origin or None)
+        located = max(outputs, key=lambda each: each.values.ndim)
+        return Boxes(located.port.name, found.on(picture).rows(labels), labels.origin or None)
 
     def _keypoints(self, output: _Output, picture: Picture | None) -> Keypoints | None:
         """Read MoveNet's layout: y, x and score for each of COCO's keypoints."""
@@ -116,50 +165,6 @@ class Recognizer:
             return None
         rows = []
         for name, (y, x, score) in zip(COCO_KEYPOINTS, output.values[0, 0].tolist(), strict=True):
-            x, y = _placed(x, y, picture)
+            x, y = picture.locate(x, y) if picture else (x, y)
             rows.append({"label": name, "score": score, "x": x, "y": y})
         return Keypoints(output.port.name, rows)
-
-    def _mask(self, output: _Output) -> Mask | None:
-        values = self._per_pixel(output.values)
-        if values is None:
-            return None
-        depth = values.shape[-1]
-        if depth == 1 and values.dtype.kind != "f":
-            classes, labels = values[..., 0], self._labels_for(output.port, None)
-        elif depth == 1 and values.min() >= 0 and values.max() <= 1:
-            classes = (values[..., 0] >= self.threshold).astype(np.uint8)
-            labels = Labels({0: "background", 1: "foreground"}, "")
-        else:
-            classes, labels = values.argmax(axis=-1), self._labels_for(output.port, depth)
-            if depth in (1, 3, 4) and not labels.names:
-                return None  # A depth map or a picture.
-        numbers, counts = np.unique(classes, return_counts=True)
-        rows = [
-            {"class": number, "label": labels[number], "share": count / classes.size}
-            for count, number in sorted(zip(counts.tolist(), numbers.tolist(), strict=True), reverse=True)
-        ]
-        return Mask(output.port.name, rows, labels.origin or None, classes=classes)
-
-    def _per_pixel(self, values: Array) -> Array | None:
-        """Return the output as height by width by depth, if it is a grid over the input picture."""
-        inputs = [self.subgraph.tensors[index].shape for index in self.subgraph.inputs]
-        layout = layout_of(inputs[0]) if len(inputs) == 1 and len(inputs[0]) == 4 else None
-        if layout is None or values.ndim not in (3, 4) or len(values) != 1:
-            return None
-        grid: Array = values[0, ..., None] if values.ndim == 3 else values[0]
-        if values.ndim == 4 and layout.channels_first:
-            grid = grid.transpose(1, 2, 0)
-        height, width = grid.shape[:2]
-        same_proportions = abs(height * layout.width - width * layout.height) <= layout.width + layout.height
-        return grid if same_proportions and height > 1 and height * _COARSEST_MASK >= layout.height else None
-
-
-def _resembles_scores(output: _Output, count: int) -> tuple[bool, bool]:
-    """Rank an output by its name, and failing that by having fractions."""
-    values = output.values[0, :count]
-    return "score" in f"{output.port.name} {output.port.metadata.name}".lower(), bool((values % 1).any())
-
-
-def _placed(x: float, y: float, picture: Picture | None) -> tuple[float, float]:
-    return picture.locate(float(x), float(y)) if picture else (float(x), float(y))

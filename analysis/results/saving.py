@@ -53,8 +53,8 @@ def save(path: Path, outcome: Outcome, inputs: Sequence[Path]) -> None:
         write_output(path, draw(picture, findings, _PICTURE_FORMATS[suffix]), inputs)
     else:
         raise InputError(
-            f"cannot draw {path}: the outputs are not classes, boxes, keypoints or a mask. A detector's raw "
-            "outputs need its anchors, which the file lacks; save them as .npz"
+            f"cannot draw {path}: the outputs are not classes, boxes, keypoints or a mask. The raw outputs "
+            "of SSD and BlazeFace need anchors, which the file lacks; save them as .npz"
         )
 
 

@@ -3,6 +3,7 @@
 import ast
 import csv
 import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ _SYNSET = re.compile(r"^n\d{8}[\s,]+(?=\S)")
 _NAME_COLUMNS = ("display_name", "class_name", "name", "label", "class", "category", "description")
 _NUMBER_COLUMNS = ("index", "id", "class_id", "idx", "number", "class", "label", "")
 _HEADINGS = {*_NAME_COLUMNS, "labels", "names", "classes", "categories"}
+_ULTRALYTICS_FILES = ("metadata.json", "temp_meta.txt")
 BACKGROUND_NAMES = {"background", "__background__", "???", "dummy", "unlabeled"}
 
 
@@ -34,7 +36,12 @@ class Labels:
 
 
 def read_labels(path: Path, classes: int | None = None) -> Labels:
-    """Read a label file, and check it against the number of classes if that is known."""
+    """Read a label file, and check it against the number of classes if that is known.
+
+    Names with commas between them may stand in place of the file's name.
+    """
+    if "," in path.name and path == Path(path.stem) and not os.path.exists(path):  # noqa: PTH110 (may be long)
+        return _labels(path.name.encode(), "--labels", classes)
     return _labels(read_file(path), str(path), classes)
 
 
@@ -45,7 +52,8 @@ def model_labels(model: Model, port: Port, classes: int | None = None) -> Labels
     except ModelError:
         return None  # TFLite ignores the zip, so damage to it earns only a warning.
     named = port.metadata.label_file
-    for name in [named] if named in files else [name for name in files if "label" in name.lower()]:
+    likely = [name for name in files if "label" in name.lower() or name in _ULTRALYTICS_FILES]
+    for name in [named] if named in files else likely:
         try:
             return _labels(files[name], f"{name} in the model", classes)
         except InputError:

@@ -32,14 +32,19 @@ def metadata_bytes(inputs=(), outputs=(), name="test"):
     return bytes(builder.Output())
 
 
-def described(name="", mean=None, std=None, sample_rate=None, label_file=None, box_order=None):
+def described(name="", mean=None, std=None, sample_rate=None, label_file=None, box=None, calibration=None):
     fields = {0: name}
     if std is not None:
         fields[4] = [{0: np.uint8(1), 1: {0: np.float32(mean).ravel(), 1: np.float32(std).ravel()}}]
     if sample_rate:
         fields[3] = {0: np.uint8(4), 1: {0: np.uint32(sample_rate)}}
-    if box_order:
-        fields[3] = {0: np.uint8(3), 1: {0: np.uint32(box_order)}}
+    if box:
+        order, kind, in_pixels = box
+        fields[3] = {0: np.uint8(3), 1: {0: np.uint32(order), 1: np.uint8(kind), 2: np.uint8(in_pixels)}}
+    if calibration:
+        file, transform, default = calibration
+        fields[4] = [{0: np.uint8(2), 1: {0: np.uint8(transform), 1: np.float32(default).view(np.uint32)}}]
+        fields[6] = [{0: file, 2: np.uint8(4)}]
     if label_file:
         fields[6] = [{0: "notes.txt", 2: np.uint8(1)}, {0: label_file, 2: np.uint8(2)}]
     return fields

@@ -2,12 +2,12 @@ import numpy as np
 
 from tests.parsers.inputs.support import described, metadata_bytes, model_taking, with_metadata
 from tests.support.corpus import corpus_model
-from tfemu.parsers.metadata import Metadata, TensorMetadata, read_metadata
+from tfemu.parsers.metadata import BoxFormat, BoxType, Metadata, TensorMetadata, read_metadata
 from tfemu.parsers.reader import read_model
 
 DATA = metadata_bytes(
     [described("image", mean=[1, 2, 3], std=[4]), described("sound", sample_rate=8000)],
-    [described("scores", label_file="names.txt"), described("location", box_order=[1, 0, 3, 2])],
+    [described("scores", label_file="names.txt"), described("location", box=([1, 0, 3, 2], 3, 1))],
 )
 
 
@@ -21,7 +21,7 @@ def test_every_field_is_read():
         inputs=(TensorMetadata("image", mean=(1, 2, 3), std=(4,)), TensorMetadata("sound", sample_rate=8000)),
         outputs=(
             TensorMetadata("scores", label_file="names.txt"),
-            TensorMetadata("location", box_order=(1, 0, 3, 2)),
+            TensorMetadata("location", box=BoxFormat((1, 0, 3, 2), BoxType.CENTER, True)),
         ),
     )
 
@@ -48,5 +48,5 @@ def test_no_damage_raises():
 def test_metadata_written_by_the_real_tools():
     metadata = read_metadata(read_model(corpus_model("ssd_mobilenet_v1_coco_uint8_postprocess")))
     assert (metadata.inputs[0].mean, metadata.inputs[0].std) == ((127.5,), (127.5,))
-    assert metadata.outputs[0].box_order == (1, 0, 3, 2)
+    assert metadata.outputs[0].box == BoxFormat((1, 0, 3, 2))
     assert metadata.outputs[1].label_file == "labelmap.txt"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,13 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tfemu.analysis.text import json_text
-from tfemu.cli import batch, options, side_options, step_options, terminal
+from tfemu.cli import batch, datasets, options, side_options, step_options, terminal
 from tfemu.errors import InputError
 
 if TYPE_CHECKING:
     from tfemu.analysis.comparison.result import Comparison
-    from tfemu.analysis.evaluation.evaluating import Evaluator
-    from tfemu.analysis.evaluation.tally import Evaluation
     from tfemu.analysis.generation.result import StepwiseComparison
 
 EXAMPLES = options.examples(
@@ -34,19 +31,13 @@ Outputs = Annotated[
         "--output", "-o", metavar="PATH", help="Save the result as .html, .csv or .json. May be repeated."
     ),
 ]
-Dataset = Annotated[
-    Path | None,
-    typer.Option(metavar="PATH", help="Compare answers over a folder of samples, or an .npy or .npz batch."),
-]
-TrueClasses = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="The data set's true classes, if its subfolders do not give them."),
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run a data set on this Dask cluster.")
-]
-Resume = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Keep a data set's progress here, in place of the cache.")
+Layers = Annotated[
+    bool | None,
+    typer.Option(
+        "--layers/--no-layers",
+        help="Rank the operators by their error over the data set. By default, only against a twin.",
+        show_default=False,
+    ),
 ]
 
 
@@ -69,12 +60,19 @@ def compare(
     tokenizer: step_options.Tokenizer = None,
     steps: step_options.Steps = None,
     feed: step_options.Feed = None,
-    dataset: Dataset = None,
-    classes: TrueClasses = None,
+    dataset: options.Dataset = None,
+    classes: options.Truth = None,
+    task: options.Task = None,
+    features: options.Features = None,
+    hop: options.Hop = None,
+    sample_rate: options.SampleRate = None,
+    pool: options.Pool = None,
     labels: options.Labels = None,
+    threshold: options.Threshold = 0.5,
+    layers: Layers = None,
     workers: options.Workers = None,
-    scheduler: Scheduler = None,
-    resume: Resume = None,
+    scheduler: options.Scheduler = None,
+    resume: options.Resume = None,
     signature: options.Signature = None,
     seed: options.Seed = 0,
     mean: options.Mean = None,
@@ -90,23 +88,20 @@ def compare(
     from tfemu.analysis.comparison.comparing import Comparer
     from tfemu.analysis.comparison.output_limits import Limits
     from tfemu.analysis.files import check_output, write_output
-    from tfemu.cli.views.comparison import print_comparison, print_evaluation
+    from tfemu.cli.views.comparison import print_comparison
     from tfemu.parsers.reader import read_model
 
     model, is_batch = models[0], batch.is_wanted(models, outputs)
-    for_datasets = {
-        "classes": classes,
-        "labels": labels,
-        "workers": None if is_batch else workers,
-        "scheduler": scheduler,
-        "resume": resume,
-    }
-    _check_combination(dataset, inputs, for_datasets, [] if is_batch else outputs or [])
+    request = datasets.Request(dataset, classes, task, features, hop, sample_rate, pool, scheduler, resume)
+    only_there = {"labels": labels, "workers": None if is_batch else workers, "layers": layers}
+    request = request.checked(inputs, steps, only_there)
+    dataset = request.dataset
+    for path in [] if is_batch else outputs or []:
+        if path.suffix.lower() not in datasets.RESULT_SUFFIXES:
+            raise InputError(f"cannot write {path}: this result can be saved as .html, .csv, .json")
     strangers = {"input": inputs, "dataset": dataset, "feed": feed, "signature": signature}
     start = step_options.start_of_text(prompt, tokens, tokenizer, strangers)
-    if dataset and (steps or feed):
-        raise InputError("--steps and --feed cannot go with --dataset")
-    sources = options.input_paths(model, inputs, dataset, classes, labels, tokenizer)
+    sources = options.input_paths(model, inputs, dataset, classes, features, labels, tokenizer)
     sources += side_options.files_read(side, dump, against) + options.target_paths(target, side, against)
     for path in filter(None, [*(outputs or ()), resume]):
         check_output(path, sources)
@@ -121,12 +116,12 @@ def compare(
 
         if dataset or start is not None or steps or feed:
             raise InputError("a data set, a prompt and --steps each take one model, and give no JUnit XML")
-        task = CompareOne(choices, limits, options.input_sources(inputs), preprocessing, seed)
+        one = CompareOne(choices, limits, options.input_sources(inputs), preprocessing, seed)
         printed = ".json" if json else None
         batch.run(
             "compare",
             COMPARE_COLUMNS,
-            task,
+            one,
             models,
             outputs=outputs,
             printed=printed,
@@ -134,14 +129,12 @@ def compare(
             sources=sources,
         )
     parsed = read_model(model)
-    result: Comparison | Evaluation | StepwiseComparison
     if dataset:
-        from tfemu.analysis.evaluation.evaluating import Data, Evaluator
-
-        evaluator = Evaluator(parsed, choices, limits, Data(dataset, preprocessing, classes, labels), resume)
-        result = _evaluate(evaluator, workers, scheduler)
-        show = partial(print_evaluation, result)
-    elif start is not None or steps or feed:
+        data = request.data(preprocessing, labels, threshold, feed)
+        delivery = datasets.Delivery(model.name, outputs or (), sources, json, workers)
+        datasets.compare(parsed, choices, limits, layers, data, request, delivery)
+    result: Comparison | StepwiseComparison
+    if start is not None or steps or feed:
         from tfemu.analysis.generation.comparing_steps import compare_steps
         from tfemu.analysis.generation.comparing_tokens import compare_prompt
         from tfemu.analysis.generation.feedback import Feedback
@@ -173,32 +166,7 @@ def compare(
     raise typer.Exit(0 if result.passed else 1)
 
 
-def _check_combination(
-    dataset: Path | None, inputs: list[str] | None, for_datasets: Mapping[str, object], outputs: list[Path]
-) -> None:
-    if dataset and inputs:
-        raise InputError("give --dataset or --input, not both")
-    if not dataset and (stray := [name for name, value in for_datasets.items() if value]):
-        raise InputError(f"--{stray[0]} needs --dataset")
-    suffixes = (".json",) if dataset else (".html", ".csv", ".json")
-    for path in outputs:
-        if path.suffix.lower() not in suffixes:
-            raise InputError(f"cannot write {path}: this result can be saved as {', '.join(suffixes)}")
-
-
-def _evaluate(evaluator: Evaluator, workers: int | None, scheduler: str | None) -> Evaluation:
-    done, count = evaluator.tally.done, evaluator.dataset.count
-    if done:
-        terminal.warn(f"resuming after {done:,} of {count:,} samples")
-    try:
-        with terminal.progress("Evaluating", count - done) as advance:
-            return evaluator.run(workers, scheduler, advance)
-    except KeyboardInterrupt:
-        terminal.warn(f"stopped after {evaluator.tally.done:,} samples; the same command goes on from there")
-        raise
-
-
-def _rendered(result: Comparison | Evaluation | StepwiseComparison, suffix: str, title: str) -> str:
+def _rendered(result: Comparison | StepwiseComparison, suffix: str, title: str) -> str:
     from tfemu.analysis.comparison.formats import to_csv, to_html
     from tfemu.analysis.comparison.result import Comparison
 

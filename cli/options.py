@@ -30,6 +30,21 @@ class ValueKind(StrEnum):
     STORED = "stored"
 
 
+class TaskName(StrEnum):
+    CLASSIFICATION = "classification"
+    DETECTION = "detection"
+    SEGMENTATION = "segmentation"
+    EMBEDDING = "embedding"
+    SOUND = "sound"
+    VALUES = "values"
+
+
+class PoolMode(StrEnum):
+    MEAN = "mean"
+    MAX = "max"
+    LAST = "last"
+
+
 class FallbackMode(StrEnum):
     AUTO = "auto"
     NONE = "none"
@@ -136,6 +151,41 @@ Truth = Annotated[
         help="The data set's right answers: a file of classes, COCO JSON, or a folder of YOLO labels, "
         "masks or clean sounds.",
     ),
+]
+Task = Annotated[
+    TaskName | None,
+    typer.Option(
+        "--task", case_sensitive=False, help="How to judge a data set. By default, the outputs decide."
+    ),
+]
+Features = Annotated[
+    Path | None,
+    typer.Option(
+        "--features", metavar="MODEL", help="A model that turns each frame of a sound into features."
+    ),
+]
+Hop = Annotated[
+    float | None,
+    typer.Option(
+        "--hop", min=0.001, max=1e9, metavar="MS", help="The time from one frame of a sound to the next."
+    ),
+]
+SampleRate = Annotated[
+    int | None,
+    typer.Option("--sample-rate", min=1, metavar="HZ", help="The rate at which the model takes sound."),
+]
+Pool = Annotated[
+    PoolMode | None,
+    typer.Option(
+        "--pool", case_sensitive=False, help="How the scores of a sound's frames become the clip's."
+    ),
+]
+Scheduler = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run a data set on this Dask cluster.")
+]
+Resume = Annotated[
+    Path | None,
+    typer.Option("--resume", metavar="FILE", help="Keep a data set's progress here, in place of the cache."),
 ]
 Mean = Annotated[
     str | None,

@@ -82,7 +82,7 @@ def quantize(
 
     If the goal cannot be met, the nearest model is written and the exit status is 1.
     """
-    from tfemu.analysis.evaluation.evaluating import Data
+    from tfemu.analysis.evaluation.setting import Data
     from tfemu.analysis.files import check_output, write_output
     from tfemu.analysis.quantizing import quantizing
     from tfemu.analysis.quantizing.goals import Goal

@@ -8,12 +8,14 @@ from typing import Annotated
 
 import typer
 
-from tfemu.cli import options, step_options, terminal
+from tfemu.cli import datasets, options, step_options, terminal
+from tfemu.errors import InputError
 
 EXAMPLES = options.examples(
     "tfemu run classifier.tflite --input photo.jpg",
     "tfemu run detector.tflite --input photo.jpg --output boxes.png",
     "tfemu run model.tflite --input tokens=ids.csv --input mask=mask.npy --output outputs.npz",
+    "tfemu run detector.tflite --dataset val/ --truth instances.json --output result.html",
     "tfemu run model.tflite --seed 7 --target armnn --json",
     'tfemu run model.litertlm --prompt "The capital of France is" --steps 20',
 )
@@ -25,7 +27,8 @@ Outputs = Annotated[
         "-o",
         metavar="PATH",
         help="Save the outputs (.npz, .npy, .csv, .bin or a folder) or the result as .json, "
-        "or draw the result on the input picture (.png, .jpg). May be repeated.",
+        "or draw the result on the input picture (.png, .jpg). A data set's result is .html, .csv or .json. "
+        "May be repeated.",
     ),
 ]
 SaveTensors = Annotated[
@@ -37,10 +40,6 @@ SaveTensors = Annotated[
     ),
 ]
 Top = Annotated[int, typer.Option(min=1, metavar="N", help="How many classes to show.")]
-Threshold = Annotated[
-    float,
-    typer.Option(min=0, max=1, metavar="SCORE", help="The lowest score of a box or a foreground pixel."),
-]
 
 
 def run(
@@ -53,11 +52,21 @@ def run(
     tokenizer: step_options.Tokenizer = None,
     steps: step_options.Steps = None,
     feed: step_options.Feed = None,
+    dataset: options.Dataset = None,
+    classes: options.Truth = None,
+    task: options.Task = None,
+    features: options.Features = None,
+    hop: options.Hop = None,
+    sample_rate: options.SampleRate = None,
+    pool: options.Pool = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    resume: options.Resume = None,
     signature: options.Signature = None,
     seed: options.Seed = 0,
     labels: options.Labels = None,
     top: Top = 5,
-    threshold: Threshold = 0.5,
+    threshold: options.Threshold = 0.5,
     mean: options.Mean = None,
     std: options.Std = None,
     resize: options.Resize = options.ResizeMode.STRETCH,
@@ -71,7 +80,7 @@ def run(
     threads: options.Threads = None,
     json: options.Json = False,
 ) -> None:
-    """Run a model on your files or on random inputs, and show the result."""
+    """Run a model on your files, a data set or random inputs, and show the result."""
     from tfemu import Interpreter
     from tfemu.analysis.comparison.goldens import check_golden_destination, save_goldens
     from tfemu.analysis.generation.feedback import Feedback
@@ -82,11 +91,23 @@ def run(
     from tfemu.parsers.inputs import prepare_samples
     from tfemu.parsers.reader import read_model
 
-    strangers = {"input": inputs, "feed": feed, "signature": signature, "save-tensors": save_tensors}
+    request = datasets.Request(dataset, classes, task, features, hop, sample_rate, pool, scheduler, resume)
+    request = request.checked(inputs, steps, {"workers": workers})
+    if request.dataset and save_tensors:
+        raise InputError("--save-tensors is for one input, and cannot go with a data set")
+    strangers = {
+        "dataset": dataset,
+        "input": inputs,
+        "feed": feed,
+        "signature": signature,
+        "save-tensors": save_tensors,
+    }
     start = step_options.start_of_text(prompt, tokens, tokenizer, strangers)
     parsed = read_model(model)
-    sources = options.input_paths(model, inputs, labels, tokenizer, *options.target_paths(target))
-    if start is not None:
+    sources = options.input_paths(model, inputs, dataset, classes, features, labels, tokenizer)
+    sources += options.target_paths(target)
+    choices = options.preprocessing(mean, std, resize, bgr, values)
+    if start is not None or request.dataset:
         from tfemu.analysis.comparison.engines import Emulation, emulator_for
         from tfemu.analysis.generation.prompts import read_prompt
         from tfemu.cli.generate import generate
@@ -97,10 +118,15 @@ def run(
             check_backends(options.comma_separated(backends)), threads or 1, fallback.value == "auto"
         )
         emulator = emulator_for(parsed, Emulation(target, precision, force_cpu or ()), base)
+        if start is None:
+            delivery = datasets.Delivery(model.name, outputs or (), sources, json, workers)
+            datasets.run(
+                parsed, signature, emulator, request.data(choices, labels, threshold, feed), request, delivery
+            )
         given = read_prompt(parsed, start, tokenizer)
         generate(emulator, parsed, given, steps, outputs or (), sources, json)
         return
-    choices, files = options.preprocessing(mean, std, resize, bgr, values), options.input_sources(inputs)
+    files = options.input_sources(inputs)
     feedback = Feedback.of(parsed, signature, feed or ()) if steps or feed else None
     if feedback:
         samples = feedback.samples(parsed, signature, files, choices, seed, steps)

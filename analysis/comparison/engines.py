@@ -4,7 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from tfemu.analysis.comparison.exposing import has_state
@@ -54,12 +54,10 @@ class Engine(ABC):
     def open(self, model: Model, number: int, variant: Subgraph) -> Run:
         """Prepare a variant of subgraph `number`, in which the operators have kept their indices."""
 
-    def open_stateless(self, model: Model, number: int) -> Run:
-        """Prepare a subgraph so that no run leaves state behind for the next."""
-        subgraph = model.subgraphs[number]
-        if not has_state(model):
-            return self.open(model, number, subgraph)
-        return lambda feeds, fetches: self.open(model, number, subgraph)(feeds, fetches)
+    def open_restartable(self, model: Model, number: int) -> Callable[[], Run]:
+        """Prepare a subgraph. Each call of the result gives a run that starts from fresh state."""
+        start = partial(self.open, model, number, model.subgraphs[number])
+        return start if has_state(model) else cache(start)
 
 
 @dataclass(frozen=True)
@@ -88,14 +86,14 @@ class Emulator(Engine):
     def open(self, model: Model, number: int, variant: Subgraph) -> Run:
         return partial(run_session, self.session(model, number, variant))
 
-    def open_stateless(self, model: Model, number: int) -> Run:
+    def open_restartable(self, model: Model, number: int) -> Callable[[], Run]:
         session = self.session(model, number, model.subgraphs[number])
 
-        def run(feeds: Mapping[int, Array], fetches: Sequence[int]) -> Tensors:
+        def restart() -> Run:
             session.reset()
-            return run_session(session, feeds, fetches)
+            return partial(run_session, session)
 
-        return run
+        return restart
 
     def session(self, model: Model, number: int, variant: Subgraph) -> Session:
         moved = self.moved(lambda site: (0, site[1]) if site[0] == number else site if site[0] else None)

@@ -45,6 +45,8 @@ class Metrics:
     saturated: list[float] | None
     worst: Worst | None
     histogram: dict[str, list[float]]
+    energies: tuple[float, float] = (0, 0)
+    """The sums of the squares of what is expected and of the errors, which add up over several runs."""
 
     @property
     def is_finite(self) -> bool:
@@ -56,7 +58,7 @@ class Metrics:
         return self.rmse > 0 if self.sqnr_db is None else self.sqnr_db < least_sqnr_db
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key != "energies"}
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -95,6 +97,7 @@ def measure(pair: Pair) -> Metrics:
         saturated=_saturated(pair) if is_quantized else None,
         worst=_worst(pair, worst_at) if changed else None,
         histogram=_histogram(pair, largest / pair.scale, finite),
+        energies=(signal, noise),
     )
 
 

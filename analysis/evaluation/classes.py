@@ -15,6 +15,7 @@ from tfemu.parsers.inputs.text import decode
 from tfemu.parsers.model import Array
 
 UNKNOWN = -1
+_KEYWORD_NOISE = {"noise", "background noise"}
 _CLASS_TITLE = re.compile(r"(true )?(class|label|category|target)( (id|index|name))?")
 
 
@@ -23,6 +24,7 @@ class Classes:
 
     def __init__(self, count: int, labels: Labels | None) -> None:
         self.count, self._labels = count, labels
+        self.notes: list[str] = []
         self._by_name: dict[str, set[int]] = defaultdict(set)
         for number, name in labels.names.items() if labels else ():
             self._by_name[_plain(name)].add(number)
@@ -46,12 +48,38 @@ class Classes:
             raise InputError(f"the class {text!r} is neither a number below {self.count:,} nor {names}")
         return found
 
-    def of_folders(self, folders: Sequence[str]) -> tuple[dict[str, int], str]:
-        """Return each folder's class, and how that was decided."""
+    def of_folders(self, folders: Sequence[str], is_sound: bool) -> dict[str, int]:
         ordered = sorted(set(folders))
         if self._labels is None and len(ordered) == self.count and None in map(self.find, ordered):
-            return {name: n for n, name in enumerate(ordered)}, "the subfolders in alphabetical order"
-        return {name: self.number(name) for name in ordered}, "the names of the subfolders"
+            self.notes.append(
+                "true classes are the subfolders in alphabetical order, a guess that --labels replaces"
+            )
+            return {name: n for n, name in enumerate(ordered)}
+        self.notes.append("true classes are the names of the subfolders")
+        others = {name: self._keyword(name) for name in ordered if is_sound and self.find(name) is None}
+        for stand_in in sorted(set(filter(None, others.values()))):
+            names = ", ".join(name for name in others if others[name] == stand_in)
+            self.notes.append(f"{names}: not among the labels, and so counted as {stand_in}")
+        return {name: self.number(others.get(name) or name) for name in ordered}
+
+    def of_clip_names(self, names: Sequence[str]) -> Array | None:
+        """Take yes_01.wav as a yes, if every name starts with a label."""
+        words = [re.split(r"[\W_\d]", PurePosixPath(name).stem)[0] for name in names]
+        labels = [
+            self._keyword(word) if _plain(word) in _KEYWORD_NOISE and self.find(word) is None else word
+            for word in words
+        ]
+        numbers = [self.find(label) if label else None for label in labels]
+        if None in numbers:
+            return None
+        noise = ", with noise counted as silence" if labels != words else ""
+        self.notes.append(f"true classes are the first words of the files' names{noise}")
+        return np.array(numbers, np.int32)
+
+    def _keyword(self, name: str) -> str | None:
+        """In Speech Commands and the models trained on it, noise is silence and other words are unknown."""
+        meant = "silence" if _plain(name) in _KEYWORD_NOISE else "unknown"
+        return meant if self.find(meant) is not None else None
 
     def of_array(self, array: Array, samples: int) -> Array:
         if array.ndim == 2 and array.shape[1] == self.count:
@@ -72,7 +100,7 @@ class Classes:
             if data.startswith(NPY_MAGIC):
                 return self.of_array(read_npy(data), samples)
             lines = [line.strip() for line in decode(data).splitlines() if line.strip(" \t,;")]
-            if (found := self._of_rows(lines, names)) is not None:
+            if (found := self._of_rows(path, lines, names)) is not None:
                 return found
             if len(lines) == 1 < samples:
                 lines = re.split(r"[\s,;]+", lines[0].strip("[],; "))
@@ -83,18 +111,22 @@ class Classes:
         except (InputError, csv.Error) as error:
             raise InputError(f"cannot use the classes in {path}: {error}") from None
 
-    def _of_rows(self, lines: Sequence[str], names: Sequence[str]) -> Array | None:
+    def _of_rows(self, path: Path, lines: Sequence[str], names: Sequence[str]) -> Array | None:
         places: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(map(PurePosixPath, names)):
             for alias in {str(name), name.name, name.stem}:
                 places[alias.casefold()].append(position)
         found = np.full(len(names), UNKNOWN, np.int32)
         headed: int | None = None
-        for cells in map(_cells, lines):
+        strays, suffixes = [], tuple({PurePosixPath(name).suffix.casefold() for name in names} - {""})
+        for line in lines:
+            cells = _cells(line, places)
             matches = [_samples_named(cell, places) for cell in cells]
             column = _file_column(cells, matches, headed)
             if column is None:
-                if len(cells) > 1 and (found == UNKNOWN).all() and headed is None:
+                if (found != UNKNOWN).any() or any(suffix in line.casefold() for suffix in suffixes):
+                    strays.append(line)
+                elif len(cells) > 1 and headed is None:
                     headed = _class_column(cells)
                 continue
             file, (sample, *others) = cells[column], matches[column]
@@ -105,6 +137,16 @@ class Classes:
             if found[sample] not in (UNKNOWN, number):
                 raise InputError(f"it gives {file!r} two classes")
             found[sample] = number
+        if strays and (found == UNKNOWN).all():
+            raise InputError(
+                f"no row has a sample's name and a class: it has {strays[0]!r}, "
+                f"and the first sample is {names[0]}"
+            )
+        if strays:
+            self.notes.append(
+                f"{len(strays):,} of the rows of {path} lack a sample's name or a class, "
+                f"such as {strays[0]!r}"
+            )
         return found if (found != UNKNOWN).any() else None
 
 
@@ -123,14 +165,19 @@ def _class_column(header: Sequence[str]) -> int | None:
     return next((at for at, title in enumerate(header) if _CLASS_TITLE.fullmatch(_plain(title))), None)
 
 
-def _cells(line: str) -> list[str]:
-    for delimiter in "\t;,":
-        if delimiter in line:
-            return [
-                cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            ]
+def _cells(line: str, places: Mapping[str, list[int]]) -> list[str]:
+    """A class's name may hold any delimiter, so the right one is that which sets a sample's name apart."""
+    splits = [
+        [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+        for delimiter in "\t;,"
+        if delimiter in line
+    ]
     before = re.fullmatch(r"(.+\.\w{2,4})\s+(.+)", line)
-    return list(before.groups()) if before else line.split(maxsplit=1)
+    splits.append(list(before.groups()) if before else line.split(maxsplit=1))
+    named = (
+        (cells, cell) for cells in splits for cell in cells if len(cells) > 1 and _samples_named(cell, places)
+    )
+    return min(named, key=lambda each: "." not in each[1], default=(splits[0], ""))[0]
 
 
 def _plain(name: str) -> str:

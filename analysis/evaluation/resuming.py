@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
+from tfemu.analysis.evaluation.progress import Progress
 from tfemu.analysis.evaluation.tally import Tally
 from tfemu.analysis.files import write_output
 from tfemu.errors import InputError
@@ -30,9 +32,9 @@ class ResumeFile:
         job = digest.hexdigest()
         return cls(path or cache_folder("resume") / f"{job}.json", job, path is None)
 
-    def load(self) -> Tally:
+    def load(self) -> Progress:
         if not self.path.exists():
-            return Tally()
+            return Progress()
         try:
             saved = json.loads(self.path.read_bytes())
         except ValueError:
@@ -45,15 +47,26 @@ class ResumeFile:
             )
         if saved.get("job") != self.job:
             raise InputError(f"{self.path} is of another job: the model, data, sides or options differ")
-        fields = saved.get("tally")
-        if not isinstance(fields, dict) or _types(fields) != _types(asdict(Tally())):
-            raise InputError(f"{self.path} is damaged; delete it to start again")
-        return Tally(**fields)
+        tally = Tally(**self._checked(saved.get("tally"), asdict(Tally())))
+        # Version 1 allows a file to hold the tally alone.
+        details = saved.get("details", _details(Progress(first_row=tally.done)))
+        progress = Progress(tally, **self._checked(details, _details(Progress())))
+        if progress.first_row + len(progress.rows) != tally.done:
+            raise self._damaged()
+        return progress
 
-    def save(self, tally: Tally) -> None:
-        saved = {"format": _FORMAT, "version": _VERSION, "job": self.job, "tally": asdict(tally)}
+    def _checked(self, fields: object, example: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(fields, dict) or _types(fields) != _types(example):
+            raise self._damaged()
+        return fields
+
+    def _damaged(self) -> InputError:
+        return InputError(f"{self.path} is damaged; delete it to start again")
+
+    def save(self, progress: Progress) -> None:
+        saved = {"format": _FORMAT, "version": _VERSION, "job": self.job, "tally": asdict(progress.tally)}
         try:
-            write_output(self.path, json.dumps(saved))
+            write_output(self.path, json.dumps(saved | {"details": _details(progress)}))
         except InputError:
             if not self.in_cache:  # A read-only home should not stop the job.
                 raise
@@ -62,6 +75,11 @@ class ResumeFile:
         if self.in_cache:
             with suppress(OSError):
                 self.path.unlink()
+
+
+def _details(progress: Progress) -> dict[str, Any]:
+    details = vars(progress) | {"rows": progress.own_rows()}
+    return {name: value for name, value in details.items() if name != "tally"}
 
 
 def _types(fields: dict[str, object]) -> dict[str, type]:

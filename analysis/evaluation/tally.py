@@ -1,4 +1,4 @@
-"""What is kept of the samples so far. Its size does not depend on their number."""
+"""The totals of the samples so far. Their size does not depend on the number of samples."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,9 +6,10 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from tfemu.analysis.evaluation.classes import UNKNOWN
+from tfemu.parsers.model import Array
 
-_SAMPLES_KEPT = 10
-_PROBLEMS_KEPT = 1000
+SAMPLES_KEPT = 10
+PROBLEMS_KEPT = 1000
 _PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
 
 
@@ -16,10 +17,14 @@ class Outcome(NamedTuple):
     name: str
     true_class: int = UNKNOWN
     tops: list[list[int]] | None = None
-    """Each side's best classes, if both ran."""
+    """Each side's best classes, if all ran."""
     error: float = 0
     unreadable: str = ""
     failure: str = ""
+    details: dict[str, Any] | None = None
+    """Its answers in words and the task's records, as plain JSON."""
+    outputs: list[list[Array]] | None = None
+    """The first side's for each step, if they are to be saved."""
 
 
 @dataclass
@@ -46,7 +51,7 @@ class Tally:
         self.unreadable_count += bool(outcome.unreadable)
         self.failed_count += bool(outcome.failure)
         for reason, kept in (outcome.unreadable, self.unreadable), (outcome.failure, self.failed):
-            if reason and len(kept) < _PROBLEMS_KEPT:
+            if reason and len(kept) < PROBLEMS_KEPT:
                 kept.append({"sample": outcome.name, "reason": reason})
         if outcome.tops is not None:
             self._add_result(outcome, outcome.tops)
@@ -56,7 +61,7 @@ class Tally:
         key = f"{outcome.error:.3g}"
         self.errors[key] = self.errors.get(key, 0) + 1
         true_class = None if outcome.true_class == UNKNOWN else outcome.true_class
-        answer, other = (top[0] if top else None for top in tops)
+        answer, other = (top[0] if top else None for top in (tops[0], tops[-1]))
         row = {
             "sample": outcome.name,
             "error": outcome.error,
@@ -65,10 +70,10 @@ class Tally:
             "true_class": true_class,
         }
         if outcome.error:
-            self.worst = sorted([*self.worst, row], key=lambda each: -each["error"])[:_SAMPLES_KEPT]
+            self.worst = sorted([*self.worst, row], key=lambda each: -each["error"])[:SAMPLES_KEPT]
         if answer != other:
             self.flips += 1
-            self.flipped = [*self.flipped, row][:_SAMPLES_KEPT]
+            self.flipped = [*self.flipped, row][:SAMPLES_KEPT]
         if true_class is not None:
             self.classified += 1
             for side, top in enumerate(tops):
@@ -82,41 +87,4 @@ class Tally:
             name: next(float(value) for count, value in reached if count >= math.ceil(share * self.compared))
             for name, share in _PERCENTILES.items()
             if reached
-        }
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    side: str
-    against: str
-    tally: Tally
-    has_answers: bool
-    inputs: tuple[str, ...]
-    notes: tuple[str, ...]
-
-    @property
-    def passed(self) -> bool:
-        return not self.tally.failed_count
-
-    def to_dict(self) -> dict[str, Any]:
-        tally = self.tally
-        accuracy = {
-            key: {"top1": top1 / tally.classified, "top5": top5 / tally.classified}
-            for key, top1, top5 in zip(("side", "against"), tally.top1, tally.top5, strict=True)
-            if tally.classified
-        }
-        listed = ("worst", "flipped", "unreadable_count", "unreadable", "failed_count", "failed")
-        return {
-            "schema": 1,
-            "side": self.side,
-            "against": self.against,
-            "preprocessing": list(self.inputs),
-            "passed": self.passed,
-            "notes": list(self.notes),
-            "samples": tally.compared,
-            "classified": tally.classified,
-            "accuracy": accuracy or None,
-            "flips": tally.flips if self.has_answers else None,
-            "error_percentiles": tally.percentiles(),
-            **{key: getattr(tally, key) for key in listed},
         }

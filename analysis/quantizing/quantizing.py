@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfemu.analysis.comparison.engines import Emulator
-from tfemu.analysis.evaluation.datasets import open_dataset
-from tfemu.analysis.evaluation.evaluating import Data
+from tfemu.analysis.evaluation.datasets import Answers
+from tfemu.analysis.evaluation.opening import open_dataset
+from tfemu.analysis.evaluation.setting import Data
 from tfemu.analysis.quantizing.goals import Goal, Scorer
 from tfemu.analysis.quantizing.layers import Choice, Precision, find_layers
 from tfemu.analysis.quantizing.quantizer import Quantizer
@@ -53,7 +54,7 @@ def quantize(path: Path, data: Data, request: Request, progress: Progress) -> Qu
     number = entry_subgraph(model, key)
     _require_suitable(model, scheme)
     quantizer = Quantizer(model)
-    dataset = open_dataset(data.path, input_ports(model, key), None, None)
+    dataset = open_dataset(data.path, input_ports(model, key), Answers())
     split = split_samples(model, key, dataset, data.preprocessing, request.samples, request.seed)
     calibrating, judging = ([each.inputs for each in part] for part in (split.calibrating, split.judging))
     layers = find_layers(infer_shapes(model), number)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tfemu.analysis.comparison.engines import Emulation, Engine, LiteRT, emulator_for
 from tfemu.analysis.comparison.tracing import guarded
-from tfemu.analysis.evaluation.job import run_apart
+from tfemu.analysis.evaluation.running import run_apart
 from tfemu.analysis.fixing.scoring import score
 from tfemu.analysis.quantizing.goals import Accuracy, Goal, Outputs, Scorer
 from tfemu.analysis.quantizing.layers import Choice, Layer, Precision, counterparts, precision_of
@@ -74,8 +74,9 @@ def outputs_of(engine: Engine, content: bytes, number: int, samples: Sequence[Se
         ]
         for sample in samples
     ]
-    results = guarded(run_apart, engine, content, number, steps)
-    return [[real_values(each[i], subgraph.tensors[i]) for i in subgraph.outputs] for each in results]
+    results = guarded(run_apart, engine, content, number, None, [[each] for each in steps])
+    outputs = [subgraph.tensors[index] for index in subgraph.outputs]
+    return [list(map(real_values, arrays, outputs)) for (arrays,) in results]
 
 
 def settings_for_runs(layers: Sequence[Layer], runs: int) -> Settings:

@@ -42,18 +42,10 @@ class Outcome:
     warnings: list[str]
 
     def arrays(self) -> Iterator[tuple[str, Port, Array]]:
-        """Yield each output, with a batch's samples along its first axis.
-
-        Samples whose shapes differ cannot share an array, and get their number after the name.
-        """
+        """Yield each output, with a batch's samples along its first axis."""
         for position, port in enumerate(self.ports):
-            each = [outputs[position] for outputs in self.outputs]
-            if len(each) == 1:
-                yield port.name, port, each[0]
-            elif len({array.shape for array in each}) > 1:
-                yield from ((f"{port.name}.{number}", port, array) for number, array in enumerate(each))
-            else:
-                yield port.name, port, np.concatenate(each) if each[0].shape[:1] == (1,) else np.stack(each)
+            arrays = joined(port.name, [outputs[position] for outputs in self.outputs])
+            yield from ((name, port, array) for name, array in arrays.items())
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -111,6 +103,15 @@ def run_samples(
             "so the device may give other values"
         )
     return Outcome(samples, runner.outputs, outputs, findings, plan, warnings)
+
+
+def joined(name: str, arrays: Sequence[Array]) -> dict[str, Array]:
+    """Put samples along the first axis. If their shapes differ, each gets its number after the name."""
+    if len(arrays) == 1:
+        return {name: arrays[0]}
+    if len({array.shape for array in arrays}) > 1:
+        return {f"{name}.{number}": array for number, array in enumerate(arrays)}
+    return {name: np.concatenate(arrays) if arrays[0].shape[:1] == (1,) else np.stack(arrays)}
 
 
 def _describe(name: str, port: Port, stored: Array) -> dict[str, Any]:

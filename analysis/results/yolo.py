@@ -81,7 +81,8 @@ class YoloHead:
             cells, strides = _grid(self.size, self.strides)
             # Centres that are decoded already follow their cells. YOLOX's offsets do not.
             if not np.corrcoef(boxes[:, 0], cells[:, 0] * strides[:, 0])[0, 1] > _FOLLOWS_GRID:
-                return np.hstack([boxes[:, :2] + cells, np.exp(boxes[:, 2:])]) * strides / (self.size * 2)
+                pixels = np.hstack([boxes[:, :2] + cells, np.exp(boxes[:, 2:])]) * strides
+                return np.asarray(pixels / (self.size * 2))
         return boxes / (self.size * 2) if reach > _LARGEST_FRACTION else boxes
 
 

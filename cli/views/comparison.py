@@ -1,19 +1,14 @@
 """A comparison on the terminal."""
 
-from typing import Any
-
 from tfemu.analysis.comparison import wording
 from tfemu.analysis.comparison.result import Comparison, OperatorResult, OutputResult
-from tfemu.analysis.evaluation.tally import Evaluation
 from tfemu.analysis.folding import Row, fold
-from tfemu.analysis.text import counted
 from tfemu.cli import terminal
 from tfemu.cli.views.arithmetic import print_arithmetic
 
 _STYLES = {"exact": "green", "rounding": "yellow", "suspect": "bold red", "unchecked": "dim"}
 _RANKED = 15
 _LONGEST_TABLE = 40
-_UNREADABLE_SHOWN = 20
 
 
 def print_comparison(comparison: Comparison, every_operator: bool = False) -> None:
@@ -111,38 +106,3 @@ def _row(operator: OperatorResult) -> tuple[object, ...]:
 
 def _verdict(verdict: str) -> object:
     return terminal.styled(verdict, _STYLES[verdict])
-
-
-def print_evaluation(evaluation: Evaluation) -> None:
-    data = evaluation.to_dict()
-    terminal.say(f"{evaluation.side} against {evaluation.against}", "bold")
-    terminal.table([note] for note in (*evaluation.inputs, *evaluation.notes))
-    terminal.heading(counted(data["samples"], "sample"))
-    if data["accuracy"]:
-        names = evaluation.side, evaluation.against
-        scores = ((f"{each['top1']:.2%}", f"{each['top5']:.2%}") for each in data["accuracy"].values())
-        rows = ((name, *figures) for name, figures in zip(names, scores, strict=True))
-        terminal.table(rows, ("side", "top-1", "top-5"), right=(1, 2))
-    if data["flips"] is not None:
-        terminal.say(f"  {counted(data['flips'], 'answer')} flipped.", "yellow" if data["flips"] else "")
-    if percentiles := data["error_percentiles"]:
-        terminal.heading("Largest output error of a sample, in real units")
-        terminal.table(
-            [[f"{value:.3g}" for value in percentiles.values()]], list(percentiles), right=range(4)
-        )
-    for title, key in ("Worst samples", "worst"), ("First flips", "flipped"):
-        if data[key]:
-            terminal.heading(title)
-            terminal.table(
-                map(_sample_row, data[key]), ("sample", "error", "answer", "against", "true class")
-            )
-    for title, key in ("Unreadable", "unreadable"), ("Failed", "failed"):
-        if problems := data[key][:_UNREADABLE_SHOWN]:
-            count = data[f"{key}_count"]
-            terminal.heading(f"{title}: {count:,}" + ("; --json lists more" if count > len(problems) else ""))
-            terminal.table((each["sample"], each["reason"]) for each in problems)
-
-
-def _sample_row(sample: dict[str, Any]) -> tuple[object, ...]:
-    classes = (sample[key] for key in ("answer", "against_answer", "true_class"))
-    return sample["sample"], f"{sample['error']:.3g}", *("" if each is None else each for each in classes)

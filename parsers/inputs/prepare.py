@@ -158,7 +158,7 @@ def _load(source: object) -> Given:
             raise InputError(f"an input is not an array: {error}") from error
     path = Path(source)
     if path.is_dir():
-        raise InputError(f"{path} is a folder, and an input is one file; `compare --dataset` takes a folder")
+        raise InputError(f"{path} is a folder, and an input is one file; --dataset takes a folder")
     return Given(str(path), arrays.read_file(path), path.suffix.lower())
 
 

@@ -1,5 +1,7 @@
 """`tfemu demo`: run, report, compare and fix, on the model that comes with tfemu."""
 
+from pathlib import Path
+
 import typer
 
 from tfemu import models
@@ -20,11 +22,17 @@ def demo() -> None:
     _compare()
     _fix()
     terminal.say()
-    terminal.say(f"Try these on your own model, or on the files in {models.FOLDER}", "dim")
+    terminal.say(f"Try these on your own model, or on the files in {models.FOLDER.resolve()}", "dim")
+
+
+def _shown(path: Path) -> str:
+    """At the root of a clone, name the file so that the commands run as they are printed."""
+    in_clone = Path(path.parent.name, path.name)
+    return in_clone.as_posix() if in_clone.is_file() else path.name
 
 
 def _announce(command: str, arguments: str) -> None:
-    terminal.heading(f"tfemu {command} {models.DIGITS_MODEL.name} {arguments}")
+    terminal.heading(f"tfemu {command} {_shown(models.DIGITS_MODEL)} {arguments}")
 
 
 def _run() -> None:
@@ -33,7 +41,7 @@ def _run() -> None:
     from tfemu.parsers.inputs import prepare_samples
     from tfemu.parsers.reader import read_model
 
-    _announce("run", f"--input {models.DIGIT_PICTURE.name}")
+    _announce("run", f"--input {_shown(models.DIGIT_PICTURE)}")
     model = read_model(models.DIGITS_MODEL)
     samples = prepare_samples(model, [models.DIGIT_PICTURE])
     display = Display(models.DIGITS_LABELS, _CLASSES_SHOWN, threshold=0)
@@ -58,7 +66,7 @@ def _compare() -> None:
     from tfemu import compare
     from tfemu.analysis.comparison.wording import tally
 
-    _announce("compare", f"--input {models.DIGIT_PICTURE.name}")
+    _announce("compare", f"--input {_shown(models.DIGIT_PICTURE)}")
     comparison = compare(models.DIGITS_MODEL, [models.DIGIT_PICTURE])
     terminal.say(f"  {comparison.side} against {comparison.against}, {tally(comparison)}")
     terminal.say(f"  {comparison.summary}", "green" if comparison.passed else "red")
@@ -70,7 +78,7 @@ def _fix() -> None:
     from tfemu import fix
     from tfemu.cli.views.fix import print_before_and_after, print_changes
 
-    _announce("fix", f"--target gpu --input {models.DIGIT_PICTURE.name} --dry-run")
+    _announce("fix", f"--target gpu --input {_shown(models.DIGIT_PICTURE)} --dry-run")
     result = fix(models.DIGITS_MODEL, "gpu", inputs=[models.DIGIT_PICTURE])
     print_changes(result)
     print_before_and_after(result)

@@ -81,6 +81,8 @@ def test_a_broken_limit_fails_and_the_terminal_lists_it(job):
 
 def test_mnist():
     inputs = corpus_model("mnist_conv_int8"), CORPUS / "inputs/mnist_test_1000_images.npy"
+    if not inputs[1].exists():
+        pytest.skip("the MNIST arrays are not among the files that scripts/corpus.csv lists")
     data = evaluate(*inputs, "--classes", CORPUS / "inputs/mnist_test_1000_labels.npy", "--workers", 1).json
     assert [side["top1"] for side in data["accuracy"].values()] == [0.959, 0.959]
 

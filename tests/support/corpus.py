@@ -20,5 +20,8 @@ def corpus_model(name):
     """Return the path of the model with this name, or skip the test if there is no corpus."""
     if CORPUS is None:
         pytest.skip("TFEMU_CORPUS is not set")
-    (path,) = CORPUS.rglob(f"{name}.tflite")
+    paths = list(CORPUS.rglob(f"{name}.tflite"))
+    if not paths and not (CORPUS / "converted").is_dir():
+        pytest.skip(f"{name} is not among the public models")
+    (path,) = paths
     return path

@@ -87,6 +87,7 @@ class PatchBuilder:
         self._substitutes: dict[Wire, Wire] = {}
         self._domains: dict[Wire, Bounds] = {}
         self._steps: int | None = None
+        self._rounds_int16 = False
 
     # Reading the draft
 
@@ -110,9 +111,14 @@ class PatchBuilder:
 
     # What the proof must know
 
-    def rounds(self, steps: int = 1) -> None:
-        """Declare that floats may differ in their last digits, and quantised results by so many steps."""
+    def rounds(self, steps: int = 1, *, even_in_int16: bool = False) -> None:
+        """Declare that floats may differ in their last digits, and quantised results by so many steps.
+
+        An int16 result gets no step unless it is asked for. TFLite's kernel sets agree to the bit on int16
+        models, and one step in each layer adds up to a dozen at the output.
+        """
         self._steps = max(steps, self._steps or 0)
+        self._rounds_int16 |= even_in_int16
 
     def assume(self, wire: Wire, low: int, high: int) -> None:
         """Declare that the replaced operator fails unless this input lies within these bounds."""
@@ -228,6 +234,7 @@ class PatchBuilder:
             op.outputs = tuple(substitutes.get(wire, wire) for wire in op.outputs)
         results = {old: substitutes.get(old, old) for old in self._results}
         readers = (op for old, new in results.items() if old is not new for op in old.readers)
+        is_strict = not self._rounds_int16 and any(wire.type == TensorType.INT16 for wire in results)
         return Patch(
             rewrite,
             anchor,
@@ -237,7 +244,7 @@ class PatchBuilder:
             tuple(op for op in self._consulted if op not in self._replaced),
             results,
             {op: op.reading(substitutes) for op in readers if op not in self._replaced},
-            self._steps,
+            0 if is_strict and self._steps else self._steps,
             self._domains,
         )
 

@@ -6,7 +6,6 @@ from tfemu.delegate.rewrites.core import emitting, families
 from tfemu.delegate.rewrites.core.builder import PatchBuilder
 from tfemu.delegate.rewrites.core.knowledge import data_inputs
 from tfemu.delegate.rewrites.core.rewrite import Declined, found, require, rewrite
-from tfemu.delegate.rewrites.core.sizes import broadcast
 from tfemu.delegate.rewrites.core.wires import Op, Wire, constant_wire, new_wire, one_scale, wire_like
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.options import AddOptions, SubOptions
@@ -18,9 +17,9 @@ _INTEGER_KERNELS = {
     name: types
     for names, types in (
         ("ADD SUB MUL SQUARE NEG RELU LEAKY_RELU MEAN", (INT8, UINT8, INT16)),
-        ("ABS EXP RSQRT SQUARED_DIFFERENCE SUM", (INT8, INT16)),
+        ("ABS EXP RSQRT SUM", (INT8, INT16)),
         ("RELU6 HARD_SWISH GELU", (INT8, UINT8)),
-        ("ELU", (INT8,)),
+        ("ELU SQUARED_DIFFERENCE", (INT8,)),
     )
     for name in names.split()
 }
@@ -120,13 +119,6 @@ def _on_codes(b: PatchBuilder, op: Op, codes: list[Wire], out: Wire) -> Wire:
     if op.name == "NEG":
         minus_one = constant_wire(np.array(-1, np.float32), TensorType.FLOAT32)
         return b.emit("MUL", [*codes, _quantized_constant(b, minus_one, out.type)], out)
-    if op.name == "SQUARED_DIFFERENCE" and out.type == INT16:
-        # Differences beyond the root of the output's range saturate the output either way.
-        reach = np.sqrt(found(out.scaling)[0] * _INT16_MAX)
-        shape = broadcast(*(x.shape for x in codes))
-        gap = new_wire(shape, INT16, one_scale(reach / _INT16_MAX))
-        b.rounds(2)
-        return b.emit("MUL", [b.emit("SUB", codes, gap, SubOptions(pot_scale_int16=False))] * 2, out)
     if op.name in ("ADD", "SUB"):
         kind = AddOptions if op.name == "ADD" else SubOptions
         return b.emit(op.name, codes, out, kind(op.option("fused_activation_function"), out.type != INT16))

@@ -155,7 +155,7 @@ def widen_bias(b: PatchBuilder, op: Op) -> Wire:
     position = found(facts_of(op.name).bias)
     bias = found(op.operand(position))
     require(op.out.type == TensorType.INT16 and bias.type == TensorType.INT32)
-    b.rounds(2)  # TFLite rescales an int64 sum with a multiplier of only 16 bits.
+    b.rounds(2, even_in_int16=True)  # TFLite rescales an int64 sum with a 16-bit multiplier.
     wide = constant_wire(b.value(bias), TensorType.INT64, bias.quantization)
     return b.again(op, [*op.operands[:position], wide], op.out.shape, quantized_bias_type=0)
 

@@ -95,7 +95,7 @@ def fully_connected_as_convolution(b: PatchBuilder, op: Op) -> Wire:
     )
     _require_one_type(b, op)
     if x.type == TensorType.INT16:
-        b.rounds(2)  # TFLite rescales an int64 sum with a multiplier of only 16 bits.
+        b.rounds(2, even_in_int16=True)  # TFLite rescales an int64 sum with a 16-bit multiplier.
     shape = (units, 1, 1, depth)
     kernel = Wire(replace(tensor, shape=shape, shape_signature=None), shape, is_static=True)
     pixels = b.reshape(x, with_rank((x.size // depth, depth), 4))

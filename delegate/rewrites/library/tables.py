@@ -45,6 +45,7 @@ def look_up_in_a_table(b: PatchBuilder, op: Op) -> Wire:
     values = {x: grid.ravel().astype(x.dtype) for x, grid in zip(sources, grids, strict=True)}
     (results,) = compute(chain, values, [op.out], b.draft.emulator)
     if any(each.name in _APPROXIMATED and each.out.is_float for each in chain):
+        require(op.out.type != TensorType.INT16, "its int16 results would depend on the library of functions")
         b.rounds()
     index = _position(b, sources[0], ranges[0])
     for x, codes in zip(sources[1:], ranges[1:], strict=True):

@@ -156,3 +156,10 @@ def test_a_loop_that_is_too_long_stays_and_says_why(monkeypatch):
     result = fix(stored(d.finish(d.to("ADD", [d.x([4], I32), count], o.AddOptions()))), "gpu")
     (loop,) = (each for each in result.remaining if each.op == "WHILE")
     assert loop.why_not == ("unroll-loop does not apply, as it runs more than 3 times",)
+
+
+def test_an_int16_island_is_not_rounded_anew():
+    d = Drawing(0)
+    x, y = (d.to("DEQUANTIZE", [d.x([64, 64], np.int16)], dtype=F32) for _ in range(2))
+    content = stored(d.finish(d.to("QUANTIZE", [d.to("SQUARED_DIFFERENCE", [x, y])], dtype=np.int16)))
+    assert_equal_on_litert(content, fix(content, "ethos-u85", "rounding").content, d.sample())

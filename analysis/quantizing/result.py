@@ -8,11 +8,11 @@ from typing import Any
 from tfemu.analysis.quantizing.goals import Goal
 from tfemu.analysis.quantizing.layers import Layer, Precision
 from tfemu.analysis.quantizing.recipes import Recipe, Scheme
-from tfemu.analysis.quantizing.ruins import Ruin
+from tfemu.analysis.quantizing.ruins import Ruin, ruinous_scales
 from tfemu.analysis.quantizing.samples import Split
 from tfemu.analysis.quantizing.trials import Trial
 from tfemu.analysis.text import counted
-from tfemu.parsers.inputs.ports import input_ports, output_ports
+from tfemu.parsers.inputs.ports import entry_subgraph, input_ports, output_ports
 from tfemu.parsers.reader import read_model
 
 
@@ -73,6 +73,13 @@ class Quantised:
         opening = "The goal is met with" if self.passed else "The goal is not met. The nearest model has"
         return f"{opening} {counted(len(self.kept), 'layer')} in more bits: {', and '.join(parts)}."
 
+    @property
+    def warnings(self) -> list[str]:
+        """A goal can be met although a small part of an output is lost, or a case that no sample has."""
+        model = read_model(self.content)
+        ruined = ruinous_scales(self.layers, model.subgraphs[entry_subgraph(model, self.signature)])
+        return [f"Operator {each.index} ({each.op}) is still ruined: {cause}." for each, cause in ruined]
+
     def mac_shares(self, trial: Trial) -> dict[Precision, float]:
         macs = Counter[Precision]()
         for index, precision in trial.precisions.items():
@@ -102,6 +109,7 @@ class Quantised:
             "calibration_samples": [each.name for each in self.split.calibrating],
             "judging_samples": [each.name for each in self.split.judging],
             "preprocessing": self.split.preprocessing,
+            "warnings": self.warnings,
             "notes": self.split.notes,
         }
 

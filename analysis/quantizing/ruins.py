@@ -17,7 +17,8 @@ _CURES = {
     "(the quantizer's Hadamard recipes), or keep these layers in more bits.",
     "small-divisor": "Keep the normalisation, from the squares to the division, in int16 or float.",
 }
-_OUTLIER_RATIO = 10
+# Over few rows, the peaks of ordinary channels lie far apart too.
+_OUTLIER_RATIO, _OUTLIER_RATIO_IN_FEW_ROWS, _FEW_ROWS = 10, 50, 8
 _UNLIKE_RATIO = 16
 _FEWEST_CHANNELS = 8
 _DIVISORS = {"RSQRT": 0, "SQRT": 0, "DIV": 1}
@@ -46,11 +47,7 @@ def find_ruins(
     sensitivities: Mapping[int, float],
 ) -> list[Ruin]:
     """Look at the scales of the plain quantised model, and at the float model's values for one sample."""
-    origins = {place: index for index, place in counterparts(layers, quantised).items()}
-    found: dict[int, tuple[str, str]] = {}
-    for place, reason in destroying_scales(quantised):
-        if place in origins:
-            found.setdefault(origins[place], (_kind_of(layers[origins[place]].op), reason.rsplit("; ", 1)[0]))
+    found = {layer.index: (_kind_of(layer.op), cause) for layer, cause in ruinous_scales(layers, quantised)}
     least = max(_SHARE_OF_THE_WORST * max(sensitivities.values(), default=0), _LEAST_ERROR)
     for layer in layers:
         # A divisor is ruined where it is computed: in the squares, their mean, and the sum with an epsilon.
@@ -63,6 +60,16 @@ def find_ruins(
         kind, cause = found[index]
         ruins.setdefault(kind, Ruin(kind, [], cause)).layers.append(layers[index])
     return list(ruins.values())
+
+
+def ruinous_scales(layers: Sequence[Layer], quantised: Subgraph) -> list[tuple[Layer, str]]:
+    """Return each layer that calls for a scale which leaves nothing of a tensor, and what is lost."""
+    origins = {place: layers[index] for index, place in counterparts(layers, quantised).items()}
+    found: dict[Layer, str] = {}
+    for place, reason in destroying_scales(quantised):
+        if place in origins:
+            found.setdefault(origins[place], reason.rsplit("; ", 1)[0])
+    return list(found.items())
 
 
 def _with_sources(layers: Sequence[Layer], index: int, depth: int) -> Iterator[int]:
@@ -96,7 +103,8 @@ def _signs(operator: Operator, values: Mapping[int, Array]) -> Iterator[tuple[st
         if x.ndim > 1 and x.shape[-1] >= _FEWEST_CHANNELS:
             channels = x.reshape(-1, x.shape[-1]).max(axis=0)
             peak, usual = channels.max(), np.median(channels)
-            if peak > _OUTLIER_RATIO * usual > 0:
+            ratio = _OUTLIER_RATIO_IN_FEW_ROWS if x.size < _FEW_ROWS * channels.size else _OUTLIER_RATIO
+            if peak > ratio * usual > 0:
                 where = f"channel {channels.argmax()} of its input reaches {peak:.3g}"
                 yield (
                     "outlier-channels",

@@ -27,7 +27,7 @@ class Search:
         if self._is_static and self._try.target:
             int16 = dict.fromkeys(self._quantised, Precision.INT16)
             if not self._search({}, int16) and (reached := self._try(int16).precisions):
-                self._search({}, {i: p if reached[i] == p else self._on_floats(i) for i, p in int16.items()})
+                self._search({}, {i: p if reached.get(i) == p else self._on_floats(i) for i, p in int16.items()})
         wider = {index: self._on_floats(index) for index in self._quantised}
         self._search({}, wider)
         if not self._try.best.is_met:

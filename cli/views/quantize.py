@@ -62,6 +62,8 @@ def print_result(result: Quantised) -> None:
     sides = result.interface.items()
     terminal.table((side[:-1], name, kind) for side, ports in sides for name, kind in ports.items())
     terminal.say()
+    for warning in result.warnings:
+        terminal.say(warning, "yellow")
     terminal.say(result.verdict, "green" if result.passed else "bold red")
 
 

@@ -66,10 +66,12 @@ def masked(value):
     return n.finish(n.dense(weights))
 
 
-def unlike_parts():
+def unlike_parts(sliced=True):
     n = Network()
     parts, joining = (n.dense(n.x, gain=3000), n.dense(n.x)), options.ConcatenationOptions(1)
     joined = n.apply("CONCATENATION", *parts, shape=(1, 2 * WIDTH), settings=joining)
+    if not sliced:
+        return n.finish(joined)
     return n.finish(n.apply("SLICE", joined, np.int32([0, WIDTH]), np.int32([1, WIDTH]), shape=(1, WIDTH)))
 
 

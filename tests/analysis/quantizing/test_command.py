@@ -113,6 +113,12 @@ def test_a_goal_out_of_reach_gives_the_nearest_model_and_status_1(quantize):
     assert lowest_cosine({"judging_samples": range(4)}) > 0.99
 
 
+def test_a_ruin_that_the_goal_does_not_see_gets_a_warning(quantize):
+    outcome = quantize(models.unlike_parts(sliced=False), "--min-cosine 0.9")
+    assert outcome.status == 0
+    assert "Operator 2 (CONCATENATION) is still ruined" in outcome.stdout
+
+
 def test_float_io(quantize):
     result = quantize(models.plain(), "--min-cosine 0.9 --float-io --json").json
     assert {kind for side in result["interface"].values() for kind in side.values()} == {"float32"}

@@ -22,11 +22,27 @@ class Metric(NamedTuple):
 
 
 class Accuracy(NamedTuple):
-    cosine: float
-    """The lowest of any output on any sample."""
-    mean_cosine: float
+    cosines: tuple[float, ...]
+    """For each sample, the lowest of any output."""
     metric: float | None = None
     drop: float | None = None
+
+    @property
+    def cosine(self) -> float:
+        return min(self.cosines)
+
+    @property
+    def mean_cosine(self) -> float:
+        return float(np.mean(self.cosines))
+
+    def less_its_gap_to(self, other: "Accuracy") -> "Accuracy":
+        """Return what a third set of kernels may give, if it differs as much as these two do."""
+        gap = max(abs(a - b) for a, b in zip(self.cosines, other.cosines, strict=True))
+        drop = None if self.drop is None or other.drop is None else self.drop + abs(self.drop - other.drop)
+        return self._replace(cosines=tuple(each - gap for each in self.cosines), drop=drop)
+
+    def to_dict(self) -> dict[str, float | None]:
+        return {name: getattr(self, name) for name in ("cosine", "mean_cosine", "metric", "drop")}
 
 
 @dataclass(frozen=True)
@@ -57,7 +73,7 @@ class Scorer:
 
     def __call__(self, outputs: Outputs) -> Accuracy:
         cosines = [min(map(cosine, *sides)) for sides in zip(outputs, self._expected, strict=True)]
-        accuracy = Accuracy(min(cosines), float(np.mean(cosines)))
+        accuracy = Accuracy(tuple(cosines))
         if self._metric is None or self.float_metric is None:
             return accuracy
         score = self._metric.score(outputs)

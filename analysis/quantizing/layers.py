@@ -92,7 +92,16 @@ def weights_of(subgraph: Subgraph, operator: Operator) -> Tensor | None:
     """Return the constant that the quantizer stores in fewer bits when activations stay in float."""
     if operator.code not in _WITH_WEIGHTS.split() or ABSENT in operator.inputs[1:2]:
         return None
-    return next((tensor for i in operator.inputs[1:2] if (tensor := subgraph.tensors[i]).is_constant), None)
+    return next((stored_constant(subgraph, index) for index in operator.inputs[1:2]), None)
+
+
+def stored_constant(subgraph: Subgraph, index: int) -> Tensor | None:
+    """Return the constant that a tensor is, or that it is only unpacked from."""
+    if subgraph.tensors[index].is_constant:
+        return subgraph.tensors[index]
+    unpackers = (each for each in subgraph.operators if each.code in ("DEQUANTIZE", "DENSIFY"))
+    writer = next((each for each in unpackers if each.outputs == (index,) and each.inputs), None)
+    return stored_constant(subgraph, writer.inputs[0]) if writer else None
 
 
 def counterparts(layers: Iterable[Layer], quantised: Subgraph) -> dict[int, int]:

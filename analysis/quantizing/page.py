@@ -11,7 +11,7 @@ from tfemu.analysis.quantizing.trials import Trial
 
 _TEMPLATE = Path(__file__).with_name("quantize.html")
 _LEFT, _RIGHT, _TOP, _BOTTOM = 80, 700, 16, 250
-_TICKS = 5
+_TICKS, _SHOWN_LAYERS, _LONGEST_NAME = 5, 20, 60
 
 
 class Axis(NamedTuple):
@@ -52,7 +52,12 @@ def render_html(result: Quantised) -> str:
         plots.append(
             _plot(result, "Work on wider activations, in %", lambda t: 100 * t.cost.wide_work / whole)
         )
-    return render_page(_TEMPLATE, result=result, plots=plots)
+    kept = [(op, precision, len(at), ", ".join(map(str, at))) for op, precision, at in result.kept_by_kind]
+    sensitive = [
+        (layer.index, layer.op, f"{result.sensitivities[layer.index]:.6f}", layer.name[-_LONGEST_NAME:])
+        for layer in result.ranking[:_SHOWN_LAYERS]
+    ]
+    return render_page(_TEMPLATE, result=result, plots=plots, kept=kept, sensitive=sensitive)
 
 
 def _plot(result: Quantised, title: str, measure: Callable[[Trial], float]) -> Plot:

@@ -8,12 +8,15 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from tfemu.analysis.quantizing.layers import stored_constant
 from tfemu.analysis.quantizing.recipes import Recipe
 from tfemu.errors import MissingDependency, Unsupported
 from tfemu.parsers.appended import append_files, appended_files
+from tfemu.parsers.constants import constant_array, constant_bytes
 from tfemu.parsers.content import stored_content
 from tfemu.parsers.inputs.ports import entry_subgraph, find_signature, input_ports, output_ports
-from tfemu.parsers.model import Array, Model, Signature
+from tfemu.parsers.model import Array, Model, Signature, Subgraph
+from tfemu.parsers.reader import read_model
 from tfemu.parsers.writer import write_model
 
 
@@ -27,7 +30,8 @@ class Quantizer:
             raise MissingDependency(
                 "quantising needs ai-edge-quantizer: pip install 'tfemu[quantize]'"
             ) from None
-        self._model, self._files, self._kind = model, appended_files(model), Quantizer
+        self._files, self._kind = appended_files(model), Quantizer
+        self._model = model = _with_plain_weights(model)
         self._ranges: dict[str, Any] | None = None
         with _calling("read the model"):
             self._tool = Quantizer(bytes(stored_content(model)))
@@ -53,6 +57,29 @@ class Quantizer:
             ranges = deepcopy(self._ranges)
             result = self._tool.quantize(ranges, enable_progress_bar=False, enable_progress_report=False)
         return append_files(bytes(result.quantized_model), self._files)
+
+
+def _with_plain_weights(model: Model) -> Model:
+    """Expand float16 and sparse weights, which the quantizer would take for activations."""
+    subgraphs = tuple(map(_unpacked, model.subgraphs))
+    if all(len(a.operators) == len(b.operators) for a, b in zip(subgraphs, model.subgraphs, strict=True)):
+        return model
+    return read_model(write_model(replace(model, subgraphs=subgraphs)))
+
+
+def _unpacked(subgraph: Subgraph) -> Subgraph:
+    tensors, operators, packed = list(subgraph.tensors), [], set[int]()
+    for operator in subgraph.operators:
+        if len(operator.outputs) == 1 and (source := stored_constant(subgraph, operator.outputs[0])):
+            result = tensors[operator.outputs[0]]
+            data = constant_bytes(constant_array(source).astype(result.dtype), result.type)
+            tensors[operator.outputs[0]] = replace(result, shape=source.shape, data=data)
+            packed.update(operator.inputs)
+        else:
+            operators.append(operator)
+    for index in packed.difference(subgraph.outputs, *(each.inputs for each in operators)):
+        tensors[index] = replace(tensors[index], data=None, sparsity=None, shape=(0,), shape_signature=None)
+    return replace(subgraph, tensors=tuple(tensors), operators=tuple(operators))
 
 
 @contextmanager

@@ -81,14 +81,14 @@ def quantize(path: Path, data: Data, request: Request, progress: Progress) -> Qu
         raise Unsupported(plain.failure or f"the model has no operator that {scheme} would quantise")
 
     prober, sensitivities = Prober(model, plain_model, number, layers), dict[int, float]()
-    if not plain.is_met:
+    if not plain.is_enough:
         progress.on_stage("Ranking the layers")
         candidates = [layer for layer in quantised if not layer.only_moves or layer.index in plain.fatal]
         sensitivities = prober.sensitivities(candidates, calibrating, progress.on_probe)
     values = prober.values(calibrating[0]) if sensitivities else {}
     ruins = find_ruins(layers, model.subgraphs[number], plain_model.subgraphs[number], values, sensitivities)
     del prober, values  # They hold every tensor of the model.
-    if not plain.is_met:
+    if not plain.is_enough:
         Search(trials, sensitivities, request.trials).run()
     if trials.best.failure or trials.best.is_float:
         raise Unsupported(f"no quantised model could be run: {plain.failure}")

@@ -127,7 +127,7 @@ class Quantised:
         return {
             "met": trial.is_met and not trial.is_float,
             "bytes": cost.size,
-            "accuracy": trial.accuracy._asdict() if trial.accuracy else None,
+            "accuracy": trial.accuracy.to_dict() if trial.accuracy else None,
             "measured_on": list(trial.engines),
             "macs": {precision.value: share for precision, share in self.mac_shares(trial).items()},
             "placement": placement if self.target else None,

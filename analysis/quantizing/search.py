@@ -27,10 +27,12 @@ class Search:
         if self._is_static and self._try.target:
             int16 = dict.fromkeys(self._quantised, Precision.INT16)
             if not self._search({}, int16) and (reached := self._try(int16).precisions):
-                self._search({}, {i: p if reached.get(i) == p else self._on_floats(i) for i, p in int16.items()})
+                self._search(
+                    {}, {i: p if reached.get(i) == p else self._on_floats(i) for i, p in int16.items()}
+                )
         wider = {index: self._on_floats(index) for index in self._quantised}
         self._search({}, wider)
-        if not self._try.best.is_met:
+        if not self._try.best.is_enough:
             floats = {index: Precision.FLOAT for index, each in wider.items() if each != Precision.FLOAT}
             # A target that cannot run int8 weights on floats must start without them.
             if self._try(wider).failure:
@@ -49,14 +51,14 @@ class Search:
         if top.fatal & wider.keys():
             wider = {index: each for index, each in wider.items() if index not in top.fatal}
             top = self._try({**start, **wider})
-        if not wider or not top.precisions or not (top.is_met or top.failure):
+        if not wider or not top.precisions or not (top.is_enough or top.failure):
             return False
         wider = {index: each for index, each in wider.items() if top.precisions.get(index) == each}
         way = _Way(self._layers, start, wider, self._prices(wider, top))
         limit = len(self._try.made) + self._budget
         kept = self._bisect(way, top, limit)
         if kept is None:
-            return top.is_met
+            return top.is_enough
         kept = self._prune(way, kept, limit)
         if self._try.target and self._is_static:
             # Islands that are joined split the delegate's work less often.
@@ -79,13 +81,13 @@ class Search:
             return index in self._plain.fatal, self._sensitivities[index] / way.prices[index]
 
         order = sorted(way.wider.keys() & self._sensitivities.keys(), key=worth, reverse=True)
-        low, high, kept = 0, len(order), list(way.wider) if top.is_met else None
+        low, high, kept = 0, len(order), list(way.wider) if top.is_enough else None
         while high - low > 1 and len(self._try.made) < limit:
             if way.price(order[low:high]) < _NEGLIGIBLE * way.price(order[:high]):
                 break
             middle = (low + high) // 2
             trial = self._try(way.choice(order[:middle]))
-            if trial.is_met:
+            if trial.is_enough:
                 high, kept = middle, order[:middle]
             elif trial.failure and top.failure:  # Then widening is what breaks it.
                 high = middle

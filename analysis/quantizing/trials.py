@@ -50,6 +50,8 @@ class Trial:
     accuracy: Accuracy | None = None
     """The worst that any engine gave. None if there is a failure."""
     shortfall: float = float("inf")
+    cautious_shortfall: float = float("inf")
+    """With a margin for the kernel sets that were not tried."""
     engines: tuple[str, ...] = ()
     failure: str = ""
 
@@ -58,9 +60,14 @@ class Trial:
         return self.shortfall <= 0
 
     @property
-    def standing(self) -> tuple[bool, bool, float, Cost]:
-        """The best trial is the cheapest that meets the goal, or else the nearest."""
-        return bool(self.failure), self.is_float, max(self.shortfall, 0), self.cost
+    def is_enough(self) -> bool:
+        return self.cautious_shortfall <= 0
+
+    @property
+    def standing(self) -> tuple[bool, bool, float, float, Cost]:
+        """The best trial is the cheapest that meets the goal with its margin, or else the nearest."""
+        missed = max(self.shortfall, 0), max(self.cautious_shortfall, 0)
+        return bool(self.failure), self.is_float, *missed, self.cost
 
 
 def outputs_of(engine: Engine, content: bytes, number: int, samples: Sequence[Sequence[Array]]) -> Outputs:
@@ -152,12 +159,16 @@ class Trials:
         emulator = emulator_for(model, Emulation(self.target), base)
         own = f"tfemu as {self.target.name}" if self.target else "the reference arithmetic"
         engines: dict[str, Engine] = {} if self.target else {(real := LiteRT(Kernels.XNNPACK)).name: real}
+        found: dict[str, Accuracy] = {}
         for name, engine in (engines | {own: emulator}).items():
-            accuracy = self.scorer(outputs_of(engine, content, self.number, self.samples))
-            shortfall = self.goal.shortfall(accuracy)
-            if trial.accuracy is None or shortfall > trial.shortfall:
-                trial = replace(trial, accuracy=accuracy, shortfall=shortfall)
-            trial = replace(trial, engines=(*trial.engines, name))
-            if not trial.is_met:
+            found[name] = self.scorer(outputs_of(engine, content, self.number, self.samples))
+            if self.goal.shortfall(found[name]) > 0:
                 break
-        return trial
+        ranked = sorted(found.values(), key=self.goal.shortfall)
+        return replace(
+            trial,
+            accuracy=ranked[-1],
+            shortfall=self.goal.shortfall(ranked[-1]),
+            cautious_shortfall=self.goal.shortfall(ranked[-1].less_its_gap_to(ranked[0])),
+            engines=tuple(found),
+        )

@@ -36,7 +36,8 @@ def _outcome(trial: Trial) -> str:
         return f"{widened}, failed: {trial.failure}"
     drop = "" if trial.accuracy.drop is None else f", drop {trial.accuracy.drop:.4g}"
     figures = f"{trial.cost.size:,} bytes, cosine {trial.accuracy.cosine:.5f}{drop}"
-    verdict = "nothing left quantised" if trial.is_float else "met" if trial.is_met else "missed"
+    verdict = "met" if trial.is_enough else "met without a margin" if trial.is_met else "missed"
+    verdict = "nothing left quantised" if trial.is_float else verdict
     return f"{widened}, {figures}, {verdict}"
 
 

@@ -52,6 +52,13 @@ def plain():
     return n.build([n.dense(n.dense(n.x, 40), 10)])
 
 
+def half_weights():
+    n = Network()
+    stored = n.constant(np.float16(n.rng.normal(size=(WIDTH, WIDTH))))
+    weights, settings = n.apply("DEQUANTIZE", stored), options.FullyConnectedOptions()
+    return n.finish(n.apply("FULLY_CONNECTED", n.x, weights, np.zeros(WIDTH, np.float32), settings=settings))
+
+
 def outlier_channel():
     """Operators 1 and 2 make one channel huge, and small again."""
     n = Network()

@@ -119,6 +119,12 @@ def test_a_ruin_that_the_goal_does_not_see_gets_a_warning(quantize):
     assert "Operator 2 (CONCATENATION) is still ruined" in outcome.stdout
 
 
+def test_float16_weights_are_quantised_as_weights(quantize):
+    result = quantize(models.half_weights(), "--min-cosine 0.99 --json").json
+    assert (result["chosen"]["macs"], lowest_cosine(result) > 0.99) == ({"int8": 1}, True)
+    assert [each.name for each in read_model("q.tflite").subgraphs[0].operators] == ["FULLY_CONNECTED"]
+
+
 def test_float_io(quantize):
     result = quantize(models.plain(), "--min-cosine 0.9 --float-io --json").json
     assert {kind for side in result["interface"].values() for kind in side.values()} == {"float32"}

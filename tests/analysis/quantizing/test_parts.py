@@ -7,7 +7,7 @@ import pytest
 
 from tests.analysis.quantizing import models
 from tests.support.cli import run_cli
-from tfemu.analysis.quantizing.goals import cosine
+from tfemu.analysis.quantizing.goals import Accuracy, Goal, cosine
 from tfemu.analysis.quantizing.layers import between, find_layers
 from tfemu.parsers.reader import read_model
 
@@ -26,6 +26,11 @@ from tfemu.parsers.reader import read_model
 )
 def test_cosine(got, expected, value):
     assert cosine(np.float32(got), np.float32(expected)) == pytest.approx(value)
+
+
+def test_the_margin_is_the_widest_gap_on_any_sample():
+    worse, better = Accuracy((0.96, 0.97)), Accuracy((0.961, 0.99))
+    assert Goal(min_cosine=0.95).shortfall(worse.less_its_gap_to(better)) == pytest.approx(0.01)
 
 
 def test_only_what_joins_two_kept_layers_lies_between_them():

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tfemu.cli import options, terminal
+from tfemu.cli import datasets, options, step_options, terminal
 from tfemu.errors import InputError
 
 EXAMPLES = options.examples(
@@ -27,9 +27,6 @@ class SchemeName(StrEnum):
 SchemeOption = Annotated[
     SchemeName, typer.Option("--scheme", case_sensitive=False, help="What to quantise, and to how many bits.")
 ]
-Dataset = Annotated[
-    Path | None, typer.Option(metavar="PATH", help="A folder of samples, or an .npy or .npz batch.")
-]
 Output = Annotated[
     Path | None,
     typer.Option(
@@ -46,9 +43,6 @@ MaxDrop = Annotated[
     float | None,
     typer.Option(metavar="D", help="The goal: the largest drop in the task's metric, such as 0.01 of top-1."),
 ]
-Classes = Annotated[
-    Path | None, typer.Option(metavar="PATH", help="The true answers, as for `tfemu compare`.")
-]
 FloatIo = Annotated[bool, typer.Option("--float-io", help="Keep the inputs and outputs in float.")]
 Samples = Annotated[int, typer.Option(min=2, metavar="N", help="The most samples to draw from the data set.")]
 Trials = Annotated[
@@ -60,13 +54,20 @@ Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The seed that draws
 def quantize(
     model: options.ModelPath,
     scheme: SchemeOption = SchemeName.STATIC_INT8,
-    dataset: Dataset = None,
+    dataset: options.Dataset = None,
     output: Output = None,
     min_cosine: MinCosine = None,
     max_drop: MaxDrop = None,
     target: options.Target = None,
     float_io: FloatIo = False,
-    classes: Classes = None,
+    classes: options.Truth = None,
+    task: options.Task = None,
+    threshold: options.Threshold = 0.5,
+    features: options.Features = None,
+    hop: options.Hop = None,
+    sample_rate: options.SampleRate = None,
+    pool: options.Pool = None,
+    feed: step_options.Feed = None,
     labels: options.Labels = None,
     samples: Samples = 256,
     trials: Trials = 20,
@@ -82,7 +83,6 @@ def quantize(
 
     If the goal cannot be met, the nearest model is written and the exit status is 1.
     """
-    from tfemu.analysis.evaluation.setting import Data
     from tfemu.analysis.files import check_output, write_output
     from tfemu.analysis.quantizing import quantizing
     from tfemu.analysis.quantizing.goals import Goal
@@ -98,13 +98,14 @@ def quantize(
         raise InputError("give --dataset with samples like those that the model will see")
     if output is None:
         raise InputError("give --output FILE for the quantised model")
-    kept = options.input_paths(model, None, dataset, classes, labels, *options.target_paths(target))
+    kept = options.input_paths(model, None, dataset, classes, labels, features, *options.target_paths(target))
     stem = output.name.removesuffix(".tflite")
     files = [output, output.parent / f"{stem}.recipe.json", output.parent / f"{stem}.html"]
     for path in files:
         check_output(path, kept)
-    data = Data(
-        dataset, options.preprocessing(mean, std, resize, bgr, options.ValueKind.AUTO), classes, labels
+    described = datasets.Request(dataset, classes, task, features, hop, sample_rate, pool, None, None)
+    data = described.data(
+        options.preprocessing(mean, std, resize, bgr, options.ValueKind.AUTO), labels, threshold, feed
     )
     request = quantizing.Request(Scheme(scheme), goal, target, signature, float_io, samples, trials, seed)
     with shown_progress() as progress:

@@ -9,8 +9,8 @@ import numpy as np
 from tfemu.errors import InputError
 from tfemu.parsers.model import Array
 
-Outputs: TypeAlias = Sequence[Sequence[Array]]
-"""The real values of each output, for each judging sample."""
+Outputs: TypeAlias = Sequence[Sequence[Sequence[Array]]]
+"""The real values of each output, for each step of each sample. Only a sound has several steps."""
 
 _ROUNDING = 1e-9
 
@@ -66,18 +66,29 @@ class Goal:
         return max(gaps) - _ROUNDING
 
 
-class Scorer:
+class Judge:
     def __init__(self, expected: Outputs, metric: Metric | None) -> None:
         self._expected, self._metric = expected, metric
         self.float_metric = metric.score(expected) if metric else None
+        if metric and not np.isfinite(self.float_metric or 0):
+            raise InputError(f"without labels the float model's {metric.name} is infinite; see --truth")
 
     def __call__(self, outputs: Outputs) -> Accuracy:
-        cosines = [min(map(cosine, *sides)) for sides in zip(outputs, self._expected, strict=True)]
+        cosines = list(map(_lowest_cosine, outputs, self._expected))
         accuracy = Accuracy(tuple(cosines))
         if self._metric is None or self.float_metric is None:
             return accuracy
         score = self._metric.score(outputs)
         return accuracy._replace(metric=score, drop=self.float_metric - score)
+
+
+def _lowest_cosine(got: Sequence[Sequence[Array]], expected: Sequence[Sequence[Array]]) -> float:
+    """An output's steps count as one signal, or a silent frame would decide."""
+
+    def joined(steps: Sequence[Sequence[Array]]) -> list[Array]:
+        return [np.concatenate([x.ravel() for x in output]) for output in zip(*steps, strict=True)]
+
+    return min(map(cosine, joined(got), joined(expected)))
 
 
 def cosine(got: Array, expected: Array) -> float:

@@ -30,25 +30,37 @@ class Quantizer:
             raise MissingDependency(
                 "quantising needs ai-edge-quantizer: pip install 'tfemu[quantize]'"
             ) from None
-        self._files, self._kind = appended_files(model), Quantizer
+        self._files = appended_files(model)
         self._model = model = _with_plain_weights(model)
         self._ranges: dict[str, Any] | None = None
         with _calling("read the model"):
             self._tool = Quantizer(bytes(stored_content(model)))
 
-    def calibrate(self, recipe: Recipe, key: str | None, samples: Sequence[Sequence[Array]]) -> None:
-        tool, signature = self._tool, find_signature(self._model, key)
-        inputs = input_ports(self._model, key)
+    def calibrate(
+        self, recipe: Recipe, key: str | None, calls: Sequence[Sequence[Array]], *, is_stream: bool
+    ) -> None:
+        """By default a range is a moving average. That would clip a stream, with its quiet frames."""
+        from ai_edge_quantizer.calibrator import Calibrator
+        from ai_edge_quantizer.recipe_manager import RecipeManager
+        from ai_edge_quantizer.utils.qsv_utils import min_max_update
+
+        model, signature, inputs = (
+            self._model,
+            find_signature(self._model, key),
+            input_ports(self._model, key),
+        )
+        content = stored_content(model)
+        if signature is None:  # It calls a model only by a signature, and the ranges go by tensors' names.
+            ports = ({port.name: port.index for port in side} for side in (inputs, output_ports(model, key)))
+            signature = Signature("calibration", entry_subgraph(model, key), *ports)
+            content = write_model(replace(model, signatures=(signature,)))
+        named = [{port.name: x for port, x in zip(inputs, each, strict=True)} for each in calls]
         with _calling("calibrate the model"):
-            if (
-                signature is None
-            ):  # It calls a model only by a signature, and the ranges go by tensors' names.
-                ports = ({p.name: p.index for p in side} for side in (inputs, output_ports(self._model, key)))
-                signature = Signature("calibration", entry_subgraph(self._model, key), *ports)
-                tool = self._kind(write_model(replace(self._model, signatures=(signature,))))
-            tool.load_quantization_recipe(recipe)
-            calls = [{port.name: x for port, x in zip(inputs, each, strict=True)} for each in samples]
-            self._ranges = tool.calibrate({signature.key: calls}, num_threads=1)
+            rules, update = RecipeManager(), {"qsv_update_func": min_max_update} if is_stream else {}
+            rules.load_quantization_recipe(recipe)
+            calibrator = Calibrator(bytes(content), num_threads=1, **update)
+            calibrator.calibrate({signature.key: named}, rules)
+            self._ranges = calibrator.get_model_qsvs()
 
     def quantize(self, recipe: Recipe) -> bytes:
         with _calling("quantise the model"):

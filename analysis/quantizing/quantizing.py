@@ -5,23 +5,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfemu.analysis.comparison.engines import Emulator
-from tfemu.analysis.evaluation.datasets import Answers
-from tfemu.analysis.evaluation.opening import open_dataset
+from tfemu.analysis.comparison.sides import content_of
+from tfemu.analysis.evaluation.scoring import Scorer
 from tfemu.analysis.evaluation.setting import Data
-from tfemu.analysis.quantizing.goals import Goal, Scorer
+from tfemu.analysis.quantizing.goals import Goal, Judge, Metric, Outputs
 from tfemu.analysis.quantizing.layers import Choice, Precision, find_layers
 from tfemu.analysis.quantizing.quantizer import Quantizer
 from tfemu.analysis.quantizing.recipes import Recipe, Scheme, make_recipe
 from tfemu.analysis.quantizing.result import Quantised
-from tfemu.analysis.quantizing.ruins import find_ruins
-from tfemu.analysis.quantizing.samples import split_samples
+from tfemu.analysis.quantizing.ruins import find_ruins, peaks_of_parts, ruinous_scales
+from tfemu.analysis.quantizing.samples import Samples, split_samples
 from tfemu.analysis.quantizing.search import Search
 from tfemu.analysis.quantizing.sensitivity import Prober
-from tfemu.analysis.quantizing.trials import Trial, Trials, outputs_of, settings_for_runs
+from tfemu.analysis.quantizing.trials import Trial, Trials, settings_for_runs
 from tfemu.delegate.targets import TargetLike, find_target
 from tfemu.errors import InputError, Unsupported
-from tfemu.parsers.content import stored_content
-from tfemu.parsers.inputs.ports import entry_subgraph, input_ports
+from tfemu.parsers.inputs.ports import entry_subgraph
 from tfemu.parsers.inputs.values import quantization_of
 from tfemu.parsers.model import Model
 from tfemu.parsers.reader import read_model
@@ -54,27 +53,28 @@ def quantize(path: Path, data: Data, request: Request, progress: Progress) -> Qu
     number = entry_subgraph(model, key)
     _require_suitable(model, scheme)
     quantizer = Quantizer(model)
-    dataset = open_dataset(data.path, input_ports(model, key), Answers())
-    split = split_samples(model, key, dataset, data.preprocessing, request.samples, request.seed)
-    calibrating, judging = ([each.inputs for each in part] for part in (split.calibrating, split.judging))
+    source = Scorer(model, data, key)
+    calibrating, judging, notes = split_samples(source, key, request.samples, request.seed)
     layers = find_layers(infer_shapes(model), number)
 
     def recipe(choice: Choice) -> Recipe:
         return make_recipe(model, number, scheme, choice, request.float_io)
 
     progress.on_stage("Running the float model")
-    engine = Emulator("tfemu", settings_for_runs(layers, len(judging)))
-    metric = None
-    scorer = Scorer(outputs_of(engine, bytes(stored_content(model)), number, judging), metric)
+    engine, float_content = Emulator("tfemu", settings_for_runs(layers, judging.steps)), content_of(model)
+    expected, calls = judging.outputs(engine, float_content), calibrating.calls(engine, float_content)
+    metric = None if request.goal.max_drop is None else _metric(source, judging, expected, notes)
+    judge = Judge(expected, metric)
     if scheme is Scheme.STATIC_INT8:
         progress.on_stage("Calibrating")
-        quantizer.calibrate(make_recipe(model, number, scheme, {}, float_io=False), key, calibrating)
+        everything = make_recipe(model, number, scheme, {}, float_io=False)
+        quantizer.calibrate(everything, key, calls, is_stream=calibrating.steps > len(calibrating.examples))
     plain_content = quantizer.quantize(recipe({}))
 
     def content(choice: Choice) -> bytes:
         return quantizer.quantize(recipe(choice)) if choice else plain_content
 
-    trials = Trials(content, scheme, number, layers, target, judging, scorer, request.goal, progress.on_trial)
+    trials = Trials(content, scheme, number, layers, target, judging, judge, request.goal, progress.on_trial)
     plain, plain_model = trials({}), read_model(plain_content)
     quantised = [layers[index] for index, each in plain.precisions.items() if each != Precision.FLOAT]
     if not quantised or plain.is_float:
@@ -84,9 +84,10 @@ def quantize(path: Path, data: Data, request: Request, progress: Progress) -> Qu
     if not plain.is_enough:
         progress.on_stage("Ranking the layers")
         candidates = [layer for layer in quantised if not layer.only_moves or layer.index in plain.fatal]
-        sensitivities = prober.sensitivities(candidates, calibrating, progress.on_probe)
-    values = prober.values(calibrating[0]) if sensitivities else {}
-    ruins = find_ruins(layers, model.subgraphs[number], plain_model.subgraphs[number], values, sensitivities)
+        sensitivities = prober.sensitivities(candidates, calls, progress.on_probe)
+    subgraph, values = model.subgraphs[number], prober.values(calls[0])
+    peaks = peaks_of_parts(subgraph, values)
+    ruins = find_ruins(layers, subgraph, plain_model.subgraphs[number], values, sensitivities)
     del prober, values  # They hold every tensor of the model.
     if not plain.is_enough:
         Search(trials, sensitivities, request.trials).run()
@@ -98,18 +99,29 @@ def quantize(path: Path, data: Data, request: Request, progress: Progress) -> Qu
         goal=request.goal,
         target=target.name if target else None,
         signature=key,
-        split=split,
+        calibrating=calibrating.names,
+        judging=judging.names,
+        preprocessing=judging.examples[0].notes,
+        notes=[*source.notes, *source.problems, *notes],
         layers=layers,
         sensitivities=sensitivities,
         ruins=ruins,
+        still_ruined=ruinous_scales(layers, read_model(trials.best_content).subgraphs[number], peaks),
         trials=trials.made,
         best=trials.best,
         metric=metric.name if metric else None,
-        float_metric=scorer.float_metric,
-        float_size=len(stored_content(model)),
+        float_metric=judge.float_metric,
+        float_size=len(float_content),
         recipe=recipe(trials.best.choice),
         content=trials.best_content,
     )
+
+
+def _metric(source: Scorer, judging: Samples, expected: Outputs, notes: list[str]) -> Metric:
+    own = source.metric(judging.examples, expected, expected)
+    if not own.labelled:
+        notes.append(f"there are no labels, so {own.name} takes the float model's answers for the right ones")
+    return Metric(own.name, lambda outputs: source.metric(judging.examples, outputs, expected).value)
 
 
 def _require_suitable(model: Model, scheme: Scheme) -> None:

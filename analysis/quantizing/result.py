@@ -8,11 +8,10 @@ from typing import Any
 from tfemu.analysis.quantizing.goals import Goal
 from tfemu.analysis.quantizing.layers import Layer, Precision
 from tfemu.analysis.quantizing.recipes import Recipe, Scheme
-from tfemu.analysis.quantizing.ruins import Ruin, ruinous_scales
-from tfemu.analysis.quantizing.samples import Split
+from tfemu.analysis.quantizing.ruins import Ruin
 from tfemu.analysis.quantizing.trials import Trial
 from tfemu.analysis.text import counted
-from tfemu.parsers.inputs.ports import entry_subgraph, input_ports, output_ports
+from tfemu.parsers.inputs.ports import input_ports, output_ports
 from tfemu.parsers.reader import read_model
 
 
@@ -23,10 +22,15 @@ class Quantised:
     goal: Goal
     target: str | None
     signature: str | None
-    split: Split
+    calibrating: Sequence[str]
+    judging: Sequence[str]
+    """Both hold the names of samples."""
+    preprocessing: Sequence[str]
+    notes: Sequence[str]
     layers: Sequence[Layer]
     sensitivities: Mapping[int, float]
     ruins: Sequence[Ruin]
+    still_ruined: Sequence[tuple[Layer, str]]
     trials: Sequence[Trial]
     """In the order in which they were made. The first is the plain scheme."""
     best: Trial
@@ -76,9 +80,7 @@ class Quantised:
     @property
     def warnings(self) -> list[str]:
         """A goal can be met although a small part of an output is lost, or a case that no sample has."""
-        model = read_model(self.content)
-        ruined = ruinous_scales(self.layers, model.subgraphs[entry_subgraph(model, self.signature)])
-        return [f"Operator {each.index} ({each.op}) is still ruined: {cause}." for each, cause in ruined]
+        return [f"Operator {x.index} ({x.op}) is still ruined: {cause}." for x, cause in self.still_ruined]
 
     def mac_shares(self, trial: Trial) -> dict[Precision, float]:
         macs = Counter[Precision]()
@@ -106,11 +108,11 @@ class Quantised:
                 for r in self.ruins
             ],
             "trials": [self._figures(trial) for trial in self.trials],
-            "calibration_samples": [each.name for each in self.split.calibrating],
-            "judging_samples": [each.name for each in self.split.judging],
-            "preprocessing": self.split.preprocessing,
+            "calibration_samples": list(self.calibrating),
+            "judging_samples": list(self.judging),
+            "preprocessing": list(self.preprocessing),
             "warnings": self.warnings,
-            "notes": self.split.notes,
+            "notes": list(self.notes),
         }
 
     @property

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfemu.analysis.fp16.measures import peak
 from tfemu.analysis.quantizing.layers import Layer, counterparts
 from tfemu.analysis.scales import destroying_scales
+from tfemu.parsers.inputs.values import quantization_of
 from tfemu.parsers.model import Array, Operator, Subgraph
 
 _CURES = {
@@ -20,6 +22,8 @@ _CURES = {
 # Over few rows, the peaks of ordinary channels lie far apart too.
 _OUTLIER_RATIO, _OUTLIER_RATIO_IN_FEW_ROWS, _FEW_ROWS = 10, 50, 8
 _UNLIKE_RATIO = 16
+_FEWEST_STEPS = 2
+_JOINS = ("CONCATENATION", "PACK")
 _FEWEST_CHANNELS = 8
 _DIVISORS = {"RSQRT": 0, "SQRT": 0, "DIV": 1}
 # Values are blamed only at a layer whose error counts: beside the worst layer's, and at all.
@@ -47,13 +51,14 @@ def find_ruins(
     sensitivities: Mapping[int, float],
 ) -> list[Ruin]:
     """Look at the scales of the plain quantised model, and at the float model's values for one sample."""
-    found = {layer.index: (_kind_of(layer.op), cause) for layer, cause in ruinous_scales(layers, quantised)}
+    peaks = peaks_of_parts(subgraph, values)
+    found = {x.index: (_kind_of(x.op), cause) for x, cause in ruinous_scales(layers, quantised, peaks)}
     least = max(_SHARE_OF_THE_WORST * max(sensitivities.values(), default=0), _LEAST_ERROR)
     for layer in layers:
         # A divisor is ruined where it is computed: in the squares, their mean, and the sum with an epsilon.
         blamed = _with_sources(layers, layer.index, 3 if layer.op in _DIVISORS else 0)
         if any(sensitivities.get(index, 0) >= least for index in blamed):
-            for sign in _signs(subgraph.operators[layer.index], values):
+            for sign in _signs(subgraph.operators[layer.index], values, peaks.get(layer.index, [])):
                 found.setdefault(layer.index, sign)
     ruins: dict[str, Ruin] = {}
     for index in sorted(found, key=lambda index: -sensitivities.get(index, 0)):
@@ -62,13 +67,37 @@ def find_ruins(
     return list(ruins.values())
 
 
-def ruinous_scales(layers: Sequence[Layer], quantised: Subgraph) -> list[tuple[Layer, str]]:
+def peaks_of_parts(subgraph: Subgraph, values: Mapping[int, Array]) -> dict[int, list[float]]:
+    """Return, for each operator that joins tensors, the largest magnitude in each that is not all zeros."""
+    joins = ((n, each) for n, each in enumerate(subgraph.operators) if each.code in _JOINS)
+    return {
+        index: [
+            size
+            for i in join.inputs
+            if i in values and values[i].dtype.kind == "f" and (size := peak(values[i]))
+        ]
+        for index, join in joins
+    }
+
+
+def ruinous_scales(
+    layers: Sequence[Layer], quantised: Subgraph, peaks: Mapping[int, Sequence[float]]
+) -> list[tuple[Layer, str]]:
     """Return each layer that calls for a scale which leaves nothing of a tensor, and what is lost."""
     origins = {place: layers[index] for index, place in counterparts(layers, quantised).items()}
     found: dict[Layer, str] = {}
     for place, reason in destroying_scales(quantised):
         if place in origins:
             found.setdefault(origins[place], reason.rsplit("; ", 1)[0])
+    # The quantizer may give a part the shared scale at its source, and then the model alone shows no loss.
+    for place, layer in origins.items():
+        parts = peaks.get(layer.index)
+        coded = parts and quantization_of(quantised.tensors[quantised.operators[place].outputs[0]])
+        if parts and coded and min(parts) < _FEWEST_STEPS * coded.scale:
+            found.setdefault(
+                layer,
+                f"its scale of {coded.scale:.3g} is too coarse for a part that reaches {min(parts):.3g}",
+            )
     return list(found.items())
 
 
@@ -81,19 +110,18 @@ def _with_sources(layers: Sequence[Layer], index: int, depth: int) -> Iterator[i
 def _kind_of(op: str) -> str:
     if op == "PADV2":
         return "padding"
-    return "shared-scale" if op in ("CONCATENATION", "PACK", "MAXIMUM", "MINIMUM") else "mask"
+    return "shared-scale" if op in (*_JOINS, "MAXIMUM", "MINIMUM") else "mask"
 
 
-def _signs(operator: Operator, values: Mapping[int, Array]) -> Iterator[tuple[str, str]]:
+def _signs(
+    operator: Operator, values: Mapping[int, Array], peaks: Sequence[float]
+) -> Iterator[tuple[str, str]]:
     sizes = {
         position: np.abs(x)
         for position, index in enumerate(operator.inputs)
         if (x := values.get(index)) is not None and x.dtype.kind == "f" and x.size
     }
-    peaks = [float(x.max()) for x in sizes.values()]
-    if operator.code in ("CONCATENATION", "PACK") and 0 < _UNLIKE_RATIO * min(peaks, default=0) < max(
-        peaks or [0]
-    ):
+    if peaks and _UNLIKE_RATIO * min(peaks) < max(peaks):
         yield "shared-scale", f"parts that reach {min(peaks):.3g} and {max(peaks):.3g} must share one scale"
     divisor = sizes.get(_DIVISORS.get(operator.code, -1))
     if divisor is not None and divisor.max() > _UNLIKE_RATIO * divisor.min():
@@ -102,10 +130,10 @@ def _signs(operator: Operator, values: Mapping[int, Array]) -> Iterator[tuple[st
     for x in sizes.values():
         if x.ndim > 1 and x.shape[-1] >= _FEWEST_CHANNELS:
             channels = x.reshape(-1, x.shape[-1]).max(axis=0)
-            peak, usual = channels.max(), np.median(channels)
+            largest, usual = channels.max(), np.median(channels)
             ratio = _OUTLIER_RATIO_IN_FEW_ROWS if x.size < _FEW_ROWS * channels.size else _OUTLIER_RATIO
-            if peak > ratio * usual > 0:
-                where = f"channel {channels.argmax()} of its input reaches {peak:.3g}"
+            if largest > ratio * usual > 0:
+                where = f"channel {channels.argmax()} of its input reaches {largest:.3g}"
                 yield (
                     "outlier-channels",
                     f"{where} and sets the scale, while the median one reaches {usual:.3g}",

@@ -5,17 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tfemu.analysis.comparison.engines import Emulation, Engine, LiteRT, emulator_for
-from tfemu.analysis.comparison.tracing import guarded
-from tfemu.analysis.evaluation.running import run_apart
 from tfemu.analysis.fixing.scoring import score
-from tfemu.analysis.quantizing.goals import Accuracy, Goal, Outputs, Scorer
+from tfemu.analysis.quantizing.goals import Accuracy, Goal, Judge
 from tfemu.analysis.quantizing.layers import Choice, Layer, Precision, counterparts, precision_of
 from tfemu.analysis.quantizing.recipes import Scheme
+from tfemu.analysis.quantizing.samples import Samples
 from tfemu.delegate.placement import assess
 from tfemu.delegate.targets import Target
 from tfemu.errors import Error
-from tfemu.parsers.inputs.values import quantization_of, real_values, store_real
-from tfemu.parsers.model import Array, Model
+from tfemu.parsers.model import Model
 from tfemu.parsers.reader import read_model
 from tfemu.runtime.fallback.litert import Kernels
 from tfemu.runtime.inference import infer_shapes
@@ -70,22 +68,6 @@ class Trial:
         return bool(self.failure), self.is_float, *missed, self.cost
 
 
-def outputs_of(engine: Engine, content: bytes, number: int, samples: Sequence[Sequence[Array]]) -> Outputs:
-    """Run a model on the float model's inputs, and return real values."""
-    subgraph = read_model(content).subgraphs[number]
-    inputs = [subgraph.tensors[index] for index in subgraph.inputs]
-    steps = [
-        [
-            store_real(x, tensor)[0] if quantization_of(tensor) and x.dtype.kind == "f" else x
-            for x, tensor in zip(sample, inputs, strict=True)
-        ]
-        for sample in samples
-    ]
-    results = guarded(run_apart, engine, content, number, None, [[each] for each in steps])
-    outputs = [subgraph.tensors[index] for index in subgraph.outputs]
-    return [list(map(real_values, arrays, outputs)) for (arrays,) in results]
-
-
 def settings_for_runs(layers: Sequence[Layer], runs: int) -> Settings:
     return Settings() if runs * sum(each.work for each in layers) > _WORTH_COMPILING else Settings(("numpy",))
 
@@ -99,8 +81,8 @@ class Trials:
     number: int
     layers: Sequence[Layer]
     target: Target | None
-    samples: Sequence[Sequence[Array]]
-    scorer: Scorer
+    samples: Samples
+    judge: Judge
     goal: Goal
     on_trial: Callable[[int, Trial], None]
     made: list[Trial] = field(default_factory=list)
@@ -155,13 +137,13 @@ class Trials:
 
     def _judged(self, trial: Trial, model: Model, content: bytes) -> Trial:
         """Kernel sets round differently, and depth amplifies that. So without a target, two must pass."""
-        base = settings_for_runs(self.layers, len(self.samples))
+        base = settings_for_runs(self.layers, self.samples.steps)
         emulator = emulator_for(model, Emulation(self.target), base)
         own = f"tfemu as {self.target.name}" if self.target else "the reference arithmetic"
         engines: dict[str, Engine] = {} if self.target else {(real := LiteRT(Kernels.XNNPACK)).name: real}
         found: dict[str, Accuracy] = {}
         for name, engine in (engines | {own: emulator}).items():
-            found[name] = self.scorer(outputs_of(engine, content, self.number, self.samples))
+            found[name] = self.judge(self.samples.outputs(engine, content))
             if self.goal.shortfall(found[name]) > 0:
                 break
         ranked = sorted(found.values(), key=self.goal.shortfall)

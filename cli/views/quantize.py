@@ -42,10 +42,9 @@ def _outcome(trial: Trial) -> str:
 
 
 def print_result(result: Quantised) -> None:
-    split = result.split
     terminal.say("Samples", "bold")
-    counts = f"{len(split.calibrating):,} to calibrate and rank, and {len(split.judging):,} others to judge"
-    terminal.table([note] for note in (counts, *split.preprocessing, *split.notes))
+    counts = f"{len(result.calibrating):,} to calibrate and rank, and {len(result.judging):,} others to judge"
+    terminal.table([note] for note in (counts, *result.preprocessing, *result.notes))
     if result.ruins:
         terminal.heading(f"What hurts the plain {result.scheme} model")
     for ruin in result.ruins:

@@ -59,6 +59,12 @@ def half_weights():
     return n.finish(n.apply("FULLY_CONNECTED", n.x, weights, np.zeros(WIDTH, np.float32), settings=settings))
 
 
+def running_sum():
+    n = Network()
+    total = n.add(n.x, n.input([1, WIDTH], np.float32, name="state"))
+    return n.build([n.dense(total, 10), total])
+
+
 def outlier_channel():
     """Operators 1 and 2 make one channel huge, and small again."""
     n = Network()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from ai_edge_litert.interpreter import Interpreter
 
 from tests.analysis.quantizing import models
@@ -123,6 +124,31 @@ def test_float16_weights_are_quantised_as_weights(quantize):
     result = quantize(models.half_weights(), "--min-cosine 0.99 --json").json
     assert (result["chosen"]["macs"], lowest_cosine(result) > 0.99) == ({"int8": 1}, True)
     assert [each.name for each in read_model("q.tflite").subgraphs[0].operators] == ["FULLY_CONNECTED"]
+
+
+@pytest.mark.parametrize("truth", ["--truth classes.npy", "--task classification"])
+def test_a_largest_drop_in_top1(quantize, truth):
+    quantize(models.outlier_channel(), "--min-cosine 0", count=40)
+    samples = np.load("data.npy")
+    classes = np.array([on_litert("float.tflite", x).argmax() for x in samples])
+    np.save("classes.npy", classes)
+    result = quantize(models.outlier_channel(), f"--max-drop 0.15 {truth} --json", count=40).json
+    assert (result["metric"], result["float"]["metric"], result["passed"]) == ("top1", 1, True)
+    assert result["plain"]["accuracy"]["drop"] > 0.15
+    judging = list(map(int, result["judging_samples"]))
+    assert np.mean([on_litert("q.tflite", samples[at]).argmax() == classes[at] for at in judging]) >= 0.85
+
+
+def test_a_stream_of_sound_is_calibrated_with_its_state(quantize):
+    Path("clips").mkdir()
+    for seed in range(4):
+        soundfile.write(f"clips/{seed}.wav", np.random.default_rng(seed).uniform(0, 0.5, 256), 16000)
+    result = quantize(
+        models.running_sum(), "--dataset clips --sample-rate 16000 --min-cosine 0.99 --json"
+    ).json
+    assert (result["passed"], len(result["trials"])) == (True, 1)
+    subgraph = read_model("q.tflite").subgraphs[0]
+    assert subgraph.tensors[subgraph.inputs[1]].quantization.scale * 255 > 0.5
 
 
 def test_float_io(quantize):

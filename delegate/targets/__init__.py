@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tfemu.delegate.targets.catalog import FAMILIES, builtin_target
-from tfemu.delegate.targets.described.loading import load_target
 from tfemu.delegate.targets.rule import Finding
 from tfemu.delegate.targets.target import Target
 from tfemu.errors import InputError
@@ -22,6 +21,8 @@ def find_target(target: TargetLike) -> Target:
     if isinstance(target, Target):
         return target
     if isinstance(target, os.PathLike) or (isinstance(target, str) and _names_a_file(target)):
+        from tfemu.delegate.targets.described.loading import load_target
+
         return load_target(Path(target))
     if not isinstance(target, str):
         raise InputError(f"a target is a name or the path of a TOML file, not {target!r}")

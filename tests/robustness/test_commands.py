@@ -69,7 +69,8 @@ def test_each_wrong_file_gets_one_line_that_names_it(command):
         assert name.replace("\\", "") in outcome.error
         assert (outcome.stdout, files()) == ("", before)
     assert "no such file" in run_cli(command, "absent.tflite").error
-    assert "folder" in run_cli(command, ".").error
+    Path("empty").mkdir()
+    assert "folder" in run_cli(command, "empty").error
 
 
 @pytest.mark.parametrize("command", sorted(set(TAKE_A_MODEL) - {"inspect", "report"}))

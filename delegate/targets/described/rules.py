@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tfemu.delegate.targets import checks
-from tfemu.delegate.targets.described.section import Section
+from tfemu.delegate.targets.described.section import Count, Number, Section
 from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
     DATA,
@@ -26,6 +26,7 @@ _WINDOWED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "AVERAGE_POOL_2D"
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "CONV_3D", "FULLY_CONNECTED")
 _WEIGHTS = Operand("weights", "the weights", lambda node: node.inputs(1) if node.name in _WEIGHTED else [])
 _ENUMERATED = {"padding": Padding, "fused_activation_function": ActivationFunctionType, "mode": MirrorPadMode}
+_A_NUMBER = "a number, true or false"
 _SPLIT = "Split the tensor, and concatenate the results."
 
 Reader = Callable[[Section, str], Iterator[Rule]]
@@ -85,7 +86,7 @@ def _activations(section: Section, key: str) -> Iterator[Rule]:
 
 
 def _constant_inputs(section: Section, key: str) -> Iterator[Rule]:
-    for position in section.counts(key):
+    for position in section.items(key, Count, "whole numbers from 0"):
         yield checks.constant(Operand(f"input-{position}", f"input {position}", _pick(position)))
 
 
@@ -94,9 +95,7 @@ def _pick(position: int) -> Callable[[ModelNode], list[Tensor]]:
 
 
 def _multiple(section: Section, key: str) -> Iterator[Rule]:
-    step = section.count(key)
-    if step == 0:
-        raise section.mistake(key, "expected a whole number from 1, not 0")
+    step = section.count(key, least=1)
     allowed = Allowed(f"a multiple of {step}", lambda depth: depth % step == 0)
     yield checks.tensor_rule(DATA, "depth", lambda tensor: nhwc(tensor)[3], allowed, "Pad the channels.")
 
@@ -139,10 +138,12 @@ def _allowed_values(section: Section, name: str) -> Allowed:
     if name in _ENUMERATED:
         return one_of(*_some(section, name, section.choices(name, _ENUMERATED[name].__members__)))
     if not isinstance(section[name], dict):
-        return one_of(*(_number(section, name, each) for each in _some(section, name, section.items(name))))
+        return one_of(*map(_as_stored, _some(section, name, section.items(name, Number, _A_NUMBER))))
 
     bounds = section.section(name).limited_to(("min", "max"))
-    low, high = (_number(bounds, key, bounds[key]) if key in bounds else None for key in ("min", "max"))
+    low, high = (
+        _as_stored(bounds.typed(key, Number, _A_NUMBER)) if key in bounds else None for key in ("min", "max")
+    )
     if low is None or high is None:
         if high is not None:
             return at_most(high)
@@ -152,12 +153,6 @@ def _allowed_values(section: Section, name: str) -> Allowed:
     if low > high:
         raise section.mistake(name, f"min {low} is above max {high}")
     return between(low, high)
-
-
-def _number(section: Section, key: str, value: object) -> float:
-    if not isinstance(value, int | float):
-        raise section.mistake(key, f"expected a number, true or false, not {value!r}")
-    return _as_stored(value)
 
 
 _OPTION_TABLES = {

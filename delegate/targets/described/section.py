@@ -2,10 +2,16 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from tfemu.errors import InputError
 from tfemu.parsers.names import match
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Number = bool | int | float
+_Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
 
 
 class Section:
@@ -42,28 +48,29 @@ class Section:
         except InputError as error:
             raise self.mistake(key, str(error)) from None
 
+    def typed(self, key: str, kind: Any, expected: str) -> Any:
+        try:
+            return msgspec.convert(self[key], kind)
+        except msgspec.ValidationError:
+            raise self.mistake(key, f"expected {expected}, not {self[key]!r}") from None
+
     def section(self, key: str) -> "Section":
         """Return a nested table; one that is absent is empty."""
-        values = self._typed(key, dict, "a table") if key in self else {}
-        return Section(values, f"{self._path}{key}.")
+        return Section(self.typed(key, dict, "a table") if key in self else {}, f"{self._path}{key}.")
 
     def text(self, key: str) -> str:
-        value: str = self._typed(key, str, "text in quotes")
-        if not value.strip():
-            raise self.mistake(key, "the text is empty")
-        return value.strip()
+        return str(self.typed(key, _Text, "text in quotes")).strip()
 
     def flag(self, key: str) -> bool:
-        return bool(self._typed(key, bool, "true or false"))
+        return bool(self.typed(key, bool, "true or false"))
 
-    def count(self, key: str) -> int:
-        return self.counts(key, "a whole number from 0", [self[key]])[0]
+    def count(self, key: str, least: int = 0) -> int:
+        return int(self.typed(key, Annotated[int, msgspec.Meta(ge=least)], f"a whole number from {least}"))
 
-    def counts(self, key: str, expected: str = "whole numbers from 0", values: Any = None) -> list[int]:
-        values = self.items(key) if values is None else values
-        if not all(type(value) is int and value >= 0 for value in values):
-            raise self.mistake(key, f"expected {expected}, not {self[key]!r}")
-        return list(values)
+    def items(self, key: str, kind: Any, expected: str) -> list[Any]:
+        """Return a list; a lone value stands for a list of one."""
+        value = self.typed(key, kind | list[kind], expected)
+        return value if isinstance(value, list) else [value]
 
     def choice(self, key: str, names: Collection[str]) -> str:
         text = self.text(key)
@@ -71,16 +78,6 @@ class Section:
             return match(text, names, "value")
 
     def choices(self, key: str, names: Collection[str]) -> list[str]:
-        values = self.items(key)
+        texts = self.items(key, str, "names in quotes")
         with self.blame(key):
-            return [match(str(value), names, "value") for value in values]
-
-    def items(self, key: str) -> list[Any]:
-        """Return a list; a lone value stands for a list of one."""
-        value = self[key]
-        return value if isinstance(value, list) else [value]
-
-    def _typed(self, key: str, kind: type, expected: str) -> Any:
-        if not isinstance(self[key], kind):
-            raise self.mistake(key, f"expected {expected}, not {self[key]!r}")
-        return self[key]
+            return [match(text, names, "value") for text in texts]

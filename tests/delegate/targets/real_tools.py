@@ -18,8 +18,7 @@ import numpy as np
 SECONDS_PER_MODEL = 600
 
 # Positions of the members that we need, in words, from TFLite's common.h.
-GET_EXECUTION_PLAN, GET_NODE, PREVIEW_PARTITIONING = 1, 7, 19
-NODE_BUILTIN_DATA, PARAMS_NODES, PARAMS_WORDS = 5, 1, 4
+PREVIEW_PARTITIONING, PARAMS_NODES, PARAMS_WORDS = 19, 1, 4
 ALLOW_DYNAMIC_TENSORS = 1
 
 
@@ -55,19 +54,6 @@ def visit_subgraphs(interpreter, visit, flags=ALLOW_DYNAMIC_TENSORS):
     return seen
 
 
-def delegated_groups(context):
-    """Return the operators of each delegate node in the execution plan."""
-    plan, node, registration = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
-    call(context, GET_EXECUTION_PLAN, ctypes.byref(plan))
-    groups = []
-    for index in int_array(plan):
-        call(context, GET_NODE, index, ctypes.byref(node), ctypes.byref(registration))
-        # The builtin code follows five function pointers; 51 is DELEGATE.
-        if ctypes.c_int.from_address(registration.value + 40).value == 51:
-            groups.append(int_array(words(words(node)[NODE_BUILTIN_DATA])[PARAMS_NODES]))
-    return groups
-
-
 def plain_interpreter(litert, path):
     resolver = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     return litert.Interpreter(str(path), experimental_op_resolver_type=resolver)
@@ -81,18 +67,6 @@ def litert(module, path):
         interpreter.set_tensor(detail["index"], np.ones(detail["shape"], detail["dtype"]))
     interpreter.invoke()
     return True
-
-
-def xnnpack(module, path):
-    """For each subgraph, the operators of each partition."""
-    interpreter = module.Interpreter(str(path), num_threads=1)
-    try:
-        interpreter.allocate_tensors()
-    except RuntimeError as error:
-        # The delegate has been applied by the time that a custom operator is missed.
-        if "unresolved custom op" not in str(error):
-            raise
-    return visit_subgraphs(interpreter, delegated_groups)
 
 
 def static(module, path):
@@ -142,7 +116,6 @@ def armnn(module, path):
 
 TOOLS = {
     "litert": (litert, "ai_edge_litert.interpreter"),
-    "xnnpack": (xnnpack, "ai_edge_litert.interpreter"),
     "static": (static, "ai_edge_litert.interpreter"),
     "partitioner": (partitioner, "ai_edge_litert.interpreter"),
     "tflite-runtime": (tflite_runtime, "tflite_runtime.interpreter"),

@@ -1,45 +1,12 @@
-"""The targets against the real tools. Agreement counts the operators that either side refuses."""
+"""What several targets share, on real models. Each target has its own tests beside this file."""
 
 import pytest
 
-from tests.delegate.targets.agreement import CHECKS, contents, corpus
+from tests.delegate.targets.agreement import contents, corpus
 from tests.delegate.targets.oracle import ask
 from tests.support.corpus import corpus_model, needs_corpus
 from tfemu.delegate.placement import assess
 from tfemu.parsers.reader import read_model
-
-
-def measure(target, cases=None):
-    check = CHECKS[target]
-    if missing := check.missing():
-        pytest.skip(missing)
-    return check.tally(check.probes() if cases is None else cases)
-
-
-def test_xnnpack_on_probes():
-    tally = measure("xnnpack")
-    assert tally.left_on_cpu > 500
-    assert tally.agreement >= 0.98, tally.disagreements
-    assert tally.partitions_differ == tally.outcomes_differ == []
-
-
-@needs_corpus
-def test_xnnpack_on_real_models():
-    tally = measure("xnnpack", corpus())
-    assert tally.left_on_cpu > 100
-    assert tally.agreement >= 0.98, tally.disagreements
-    assert tally.partitions_differ == []
-
-
-@pytest.mark.slow
-def test_tflite_runtime_on_every_probe():
-    assert measure("tflite-runtime").disagreements == []
-
-
-@pytest.mark.slow
-def test_the_arm_nn_parser_on_every_probe():
-    # Its optimiser deletes a transpose that moves nothing, before looking at the type.
-    assert [each for each in measure("armnn@20.08").disagreements if "TRANSPOSE int32" not in each] == []
 
 
 @needs_corpus

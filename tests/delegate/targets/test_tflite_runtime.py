@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.delegate.targets.agreement import CHECKS, RUNTIME_PYTHON, all_probes, contents
+from tests.delegate.targets.agreement import all_probes, contents, python_with
 from tests.delegate.targets.oracle import ask
 from tests.delegate.targets.probe import at_version
 from tests.delegate.targets.recordings import assert_recording_is_true, differing, recorded
@@ -24,10 +24,8 @@ def test_every_version_as_recorded():
 
 @pytest.mark.slow
 def test_the_recording():
-    if missing := CHECKS["tflite-runtime"].missing():
-        pytest.skip(missing)
     cases = version_probes()
-    registered = ask("tflite-runtime", contents(cases), python=RUNTIME_PYTHON)
+    registered = ask("tflite-runtime", contents(cases), python=python_with("tflite-runtime"))
     assert_recording_is_true(
         "tflite-runtime", cases, [Answer(count_on_cpu=int(not each.value)) for each in registered]
     )

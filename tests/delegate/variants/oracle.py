@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.delegate.targets.agreement import CHECKS, RUNTIME_PYTHON, SYSTEM_PYTHON
+from tests.delegate.targets.agreement import python_with
 from tests.support.oracle import BACKEND_ORDERS
 from tfemu.analysis.confirmation import gpu, micro
 from tfemu.parsers.reader import read_model
@@ -22,9 +22,10 @@ REAL_OUTPUTS = Path(__file__).with_name("real_outputs.py")
 def python_for(target):
     """Return the Python that has the target's real tool, or skip the test."""
     name = target.partition(":")[0]
-    if missing := {**CHECKS, "gpu": gpu, "tflite-micro": micro}[name].missing():
+    tool = {"gpu": gpu, "tflite-micro": micro}.get(name)
+    if missing := tool and tool.missing():
         pytest.skip(missing)
-    return {"tflite-runtime": RUNTIME_PYTHON, "armnn@20.08": SYSTEM_PYTHON}.get(name, sys.executable)
+    return python_with(name)
 
 
 def real_outputs(target, jobs, python=sys.executable):

@@ -119,12 +119,16 @@ def assess(
         composites = [placed[number].operators[at] for number, at in callers[index] if number in placed]
         if host := next((each for each in composites if each.partition is not None), None):
             placed[index] = planners[index].place_inside(host, host.index in planners[host.subgraph].inlined)
-        elif composites and found.inlines_composites:
+        elif composites and found.inlines_composites and not _is_split(composites, found):
             placed[index] = planners[index].place_on_cpu()
         else:
             placed[index] = planners[index].place(first_number)
             first_number += sum(part.kind for part in placed[index].partitions)
     return Placement(found, tuple(placed[index] for index in sorted(placed)))
+
+
+def _is_split(composites: Iterable[OperatorPlacement], target: Target) -> bool:
+    return target.splits_composites and all(each.failed and not each.forced for each in composites)
 
 
 def _body_of(operator: Operator) -> int | None:

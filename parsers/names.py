@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from tfemu.errors import InputError
 
 _MOST_TO_LIST = 20
-_LEAST_LIKENESS = 0.62  # "micro" suggests tflite-micro, and "edgetpu" does not suggest gpu.
+_LEAST_LIKENESS = 0.62  # "micro" suggests tflite-micro, and "rknpu" does not suggest gpu.
 
 
 def match(typed: str, names: Iterable[str], kind: str) -> str:

@@ -6,14 +6,38 @@ from dataclasses import replace
 from typing import Any
 
 from tfemu.delegate.arithmetic import REFERENCE
-from tfemu.delegate.targets import armnn, coreml, ethos_u, gpu, gpu_classic, micro, tflite_runtime, xnnpack
+from tfemu.delegate.targets import (
+    armnn,
+    coreml,
+    edgetpu,
+    ethos_u,
+    gpu,
+    gpu_classic,
+    intel_npu,
+    micro,
+    qualcomm,
+    tflite_runtime,
+    xnnpack,
+)
 from tfemu.delegate.targets.arm_cpu import ARM_CPU
 from tfemu.delegate.targets.family import Family, OptionParser, count
 from tfemu.delegate.targets.target import Target
 from tfemu.errors import InputError
 from tfemu.parsers.names import match
 
-_PACKAGES = (armnn, xnnpack, gpu, gpu_classic, coreml, ethos_u, micro, tflite_runtime)
+_PACKAGES = (
+    armnn,
+    xnnpack,
+    gpu,
+    gpu_classic,
+    coreml,
+    intel_npu,
+    qualcomm,
+    edgetpu,
+    ethos_u,
+    micro,
+    tflite_runtime,
+)
 
 FAMILIES: dict[str, Family] = {family.name: family for package in _PACKAGES for family in package.FAMILIES}
 ARITHMETICS = {REFERENCE.name: REFERENCE, ARM_CPU.name: ARM_CPU} | {

@@ -62,7 +62,7 @@ def for_model(target: Target, model: Model) -> Target:
     compiled = target_compiled_for(model)
     if compiled is None:
         return target
-    if target.compiled_operator in compiled.backends[0].operators:
+    if target.compiled_operator in compiled.backends[0].operators and target.owns_code(model):
         return replace(compiled, name=target.name, memory=target.memory)
     known = [name for backend in target.backends for name in backend.operators]
     return replace(target, model_rules=(*target.model_rules, _foreign_code(known)))

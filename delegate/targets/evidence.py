@@ -10,6 +10,7 @@ class Evidence(Enum):
     CHECKED = "checked"
     SOURCE = "source"
     DOCUMENTS = "documents"
+    UPPER_BOUND = "upper-bound"
     DESCRIBED = "described"
     CONTRADICTED = "contradicted"
 
@@ -23,6 +24,7 @@ _MEANINGS = {
     Evidence.CHECKED: "predicted by rules that were checked against the real tool",
     Evidence.SOURCE: "read from the tool's source, and not run",
     Evidence.DOCUMENTS: "read from the maker's documents, and not run",
+    Evidence.UPPER_BOUND: "an upper bound: read from open source, after which a closed tool may refuse more",
     Evidence.DESCRIBED: "follows a description of your own",
     Evidence.CONTRADICTED: "contradicted by the real tool on this model",
 }

@@ -83,6 +83,8 @@ class Target:
     """Returns the model as the tool reads it, with the same operators. Shapes are inferred beforehand."""
     compiled_operator: str | None = None
     """The custom operator in which the target's compiler leaves its code."""
+    owns_code: Callable[[Model], bool] = lambda model: True
+    """Whether a model's code is for this target, where several compilers leave the same operator."""
     subgraph_rules: tuple[Rule, ...] = ()
     """One operator that breaks one of these keeps its whole subgraph on the CPU."""
     model_rules: tuple[Rule, ...] = ()
@@ -95,6 +97,8 @@ class Target:
     """Given which operators are accepted, yield those that stay behind with their neighbours, and why."""
     inlines_composites: bool = False
     """Whether a composite that it refuses is replaced by its body, and offered again."""
+    splits_composites: bool = False
+    """Whether it then takes what it can of a body that it cannot take whole."""
     partitioner: Partitioner = tflite_partitions
     max_delegated_partitions: int = 0
     """For each subgraph; 0 is no limit."""

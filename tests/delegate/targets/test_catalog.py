@@ -109,5 +109,5 @@ def test_the_page_of_rules_is_current():
 
 
 def test_a_target_that_is_not_emulated_is_not_taken_for_a_typo():
-    with pytest.raises(InputError, match="'edgetpu'; choose from armnn"):
-        find_target("edgetpu")
+    with pytest.raises(InputError, match="'rknpu'; choose from armnn"):
+        find_target("rknpu")

@@ -1,0 +1,40 @@
+"""What LiteRT's plug-in for Intel selects. It goes by an operator's name, and looks at no type or shape."""
+
+from tfemu.delegate.targets.checks import constant
+from tfemu.delegate.targets.dynamic import static_outputs
+from tfemu.delegate.targets.node import ModelNode
+from tfemu.delegate.targets.operands import input_at
+from tfemu.delegate.targets.plugins import composites
+from tfemu.delegate.targets.rule import rule
+from tfemu.delegate.targets.target import table
+from tfemu.parsers.operators import COMPARISONS
+
+OPERATORS = table(
+    (
+        "ABS ADD ARG_MAX AVERAGE_POOL_2D BATCH_MATMUL BROADCAST_TO CAST CONCATENATION CONV_2D CONV_3D COS "
+        "CUMSUM DEPTHWISE_CONV_2D DEPTH_TO_SPACE DEQUANTIZE DIV EMBEDDING_LOOKUP EXP EXPAND_DIMS FLOOR_DIV "
+        "FLOOR_MOD FULLY_CONNECTED GATHER GATHER_ND GELU HARD_SWISH L2_NORMALIZATION LEAKY_RELU LOG "
+        "LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC MAXIMUM MAX_POOL_2D MEAN MINIMUM MIRROR_PAD MUL ONE_HOT "
+        "PACK PAD PADV2 POW PRELU QUANTIZE RANGE REDUCE_ALL REDUCE_ANY REDUCE_MAX RELU RELU_0_TO_1 RESHAPE "
+        "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 RSQRT SELECT SELECT_V2 SIGN SIN SLICE SOFTMAX "
+        "SPLIT SQRT SQUARE SQUARED_DIFFERENCE STRIDED_SLICE SUB SUM TANH TILE TRANSPOSE TRANSPOSE_CONV "
+        f"UNPACK {COMPARISONS}",
+        [],
+    ),
+    ("TOPK_V2", [constant(input_at(1, "k"))]),
+    ("STABLEHLO_COMPOSITE", [composites("odml.rms_norm")]),
+)
+
+
+@rule("free-size", "each size of the model's inputs", "fixed", "Convert with every input size fixed.")
+def _fixed_inputs(node: ModelNode) -> list[str]:
+    tensors = node.graph.subgraph.tensors
+    edges = [tensors[at] for at in node.input_indices() if at in node.graph.subgraph.inputs]
+    return ["left free" for x in edges if -1 in (x.shape_signature or ())]
+
+
+# The plug-in's source gives this as its reason for refusing a TOPK_V2 with a computed k.
+WARNINGS = tuple(
+    each.causing("the NPU's compiler may reject the dynamic shape")
+    for each in (_fixed_inputs, static_outputs)
+)

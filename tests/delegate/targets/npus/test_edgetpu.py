@@ -1,0 +1,127 @@
+"""The rules of `edgetpu`: Coral's table, the compiler's one partition, and the published pairs."""
+
+import numpy as np
+import pytest
+
+from tests.delegate.targets.npus import coral_pairs
+from tests.delegate.targets.probe import at_version, computed, data, ints, probe, stored
+from tests.support.cli import run_cli
+from tests.support.models import ModelBuilder
+from tfemu.analysis.confirmation.answer import disagreements
+from tfemu.delegate.placement import assess
+from tfemu.parsers.options import Conv2DOptions, Pool2DOptions
+from tfemu.parsers.writer import write_model
+from tfemu.runtime.inference import infer_shapes
+
+
+def q(*shape):
+    return data(shape, "int8")
+
+
+X, WEIGHTS = q(1, 4, 4, 6), stored(q(6, 1, 1, 6))
+
+
+@pytest.mark.parametrize(
+    ("code", "inputs", "output", "options", "rules"),
+    [
+        ("QUANTIZE", [data(X.shape, "uint8")], X, None, []),
+        ("QUANTIZE", [data(X.shape, "float32")], X, None, ["data-type"]),
+        ("RELU", [q(2, 4, 4, 6)], q(2, 4, 4, 6), None, ["data-shape"]),
+        ("LEAKY_RELU", [X], X, None, ["operator"]),
+        ("CONV_2D", [X, WEIGHTS], X, Conv2DOptions(dilation_w_factor=2, dilation_h_factor=2), []),
+        ("CONV_2D", [X, WEIGHTS], X, Conv2DOptions(dilation_w_factor=2), ["dilation"]),
+        ("CONV_2D", [X, computed(WEIGHTS)], X, None, ["parameters-constant"]),
+        ("FULLY_CONNECTED", [q(3, 6), stored(q(2, 6))], q(3, 2), None, ["output-shape"]),
+        ("MAX_POOL_2D", [X], X, Pool2DOptions(fused_activation_function=1), ["activation"]),
+        ("CONCATENATION", [q(1, 2), stored(q(1, 2), 0)], q(1, 4), None, []),
+        ("CONCATENATION", [q(1, 2), stored(q(1, 2), 1)], q(1, 4), None, ["constant-part"]),
+        ("MEAN", [X, ints([1, 2])], q(1, 6), None, []),
+        ("MEAN", [X, ints([-1])], q(1, 4, 4), None, ["mean-depth"]),
+        ("SUM", [X, ints([0])], q(4, 4, 6), None, ["batch-axis"]),
+        ("PAD", [X, ints([[1, 0], [0, 0], [0, 0], [0, 0]])], q(2, 4, 4, 6), None, ["data-shape"]),
+        ("PRELU", [X, stored(q(1, 1, 6))], X, None, []),
+        ("PRELU", [X, stored(q(4, 4, 6))], X, None, ["slope-shape"]),
+        ("SOFTMAX", [q(1, 16000)], q(1, 16000), None, []),
+        ("SOFTMAX", [q(1, 16001)], q(1, 16001), None, ["input-number-of-elements"]),
+        ("SOFTMAX", [X], X, None, ["input-shape"]),
+        ("SQUEEZE", [q(1, 5, 10)], q(5, 10), None, []),
+        ("SQUEEZE", [q(5, 1, 10)], q(5, 10), None, ["squeezed-axes"]),
+        ("STRIDED_SLICE", [q(4), ints([0]), ints([4]), ints([2])], q(2), None, ["stride-values"]),
+        ("TILE", [q(1, 1, 1, 6), ints([1, 4, 4, 1])], X, None, []),
+        ("RESIZE_BILINEAR", [q(1, 2, 2, 6), ints([4, 4])], X, None, []),
+        ("RESIZE_BILINEAR", [q(1, 1, 1, 6), ints([33, 33])], q(1, 33, 33, 6), None, ["enlargement"]),
+    ],
+)
+def test_corals_table(code, inputs, output, options, rules):
+    (operator,) = assess(probe(code, inputs, output, options).model, "edgetpu").operators
+    assert [each.rule for each in operator.failed] == rules
+
+
+def test_a_size_beyond_the_published_models_is_warned_of():
+    model = probe("RESIZE_BILINEAR", [q(1, 1, 1, 6), ints([4, 4])], X).model
+    assert [each.rule for each in assess(model, "edgetpu").operators[0].warnings] == ["enlargement"]
+
+
+def test_the_compiler_cannot_read_a_newer_operator():
+    dense = probe("FULLY_CONNECTED", [q(1, 6), stored(q(2, 6))], q(1, 2))
+    assert [assess(at_version(dense, number).model, "edgetpu").runs for number in (4, 12)] == [True, False]
+
+
+def chain(*codes):
+    b = ModelBuilder()
+    x = b.input([1, 4], np.int8, 0.5)
+    for code in codes:
+        b.op(code, [x], [x := b.tensor([1, 4], np.int8, 0.5)])
+    return b.model([x])
+
+
+def test_the_first_partition_is_mapped_and_not_the_largest():
+    model = chain("ABS", "RELU", "ABS", "RELU", "RELU6")
+    operators = assess(model, "edgetpu").operators
+    assert [each.partition for each in operators] == [None, 0, None, None, None]
+    assert "first partition" in operators[3].stranded
+    operators = assess(model, "edgetpu:multiple-subgraphs=true").operators
+    assert [each.partition for each in operators] == [None, 0, None, 1, 1]
+
+
+def test_a_compiled_model_is_accelerated():
+    placement = assess(chain("edgetpu-custom-op", "RELU"), "edgetpu")
+    assert placement.runs
+    assert [each.partition for each in placement.operators] == [0, None]
+
+
+def test_the_compilers_log_is_matched_to_operators(tmp_path):
+    (model := tmp_path / "m.tflite").write_bytes(write_model(chain("RELU", "ABS", "RELU6")))
+    lines = [
+        "Edge TPU Compiler version 16.0.384591198",
+        "Number of Edge TPU subgraphs: 1",
+        "Operator                       Count      Status",
+        "ABS                            1          Operation not supported",
+        "RELU6                          1          More than one subgraph is not supported",
+    ]
+
+    def held(status):
+        (log := tmp_path / "m.log").write_text(
+            "\n".join([*lines, f"RELU    1    {status}"]), encoding="utf-8"
+        )
+        outcome = run_cli("report", model, "--log", log, "--json")
+        (target,) = outcome.json["targets"]
+        assert target["target"] == "edgetpu"
+        rows = [each for each in target["log"] if each["operators"]]
+        return outcome.status, {site["index"]: each["agrees"] for each in rows for site in each["operators"]}
+
+    status, agreement = held("Mapped to Edge TPU")
+    assert (status, agreement[1], agreement[2]) == (0, True, True)
+    assert held("Operation is otherwise supported, but not mapped") == (1, {0: False, 1: True, 2: True})
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not coral_pairs.FOLDER, reason="TFEMU_CORAL_PAIRS is not set")
+def test_every_published_pair():
+    found, left = {}, 0
+    for label, model, answer in coral_pairs.pairs():
+        found[label] = disagreements(assess(infer_shapes(model), "edgetpu"), answer)
+        left += len(answer.on_cpu)
+    print(f"{len(found)} pairs, which leave {left} operators on the CPU")
+    assert found
+    assert {label: each for label, each in found.items() if each} == {}

@@ -170,7 +170,7 @@ def test_run_executes_exactly_the_reported_placement(arguments):
     (target,) = run_cli("report", DIGITS_MODEL, "--json", *arguments.split()).json["targets"]
     ran = run_cli("run", DIGITS_MODEL, "--json", "--backends", "numpy", *arguments.split()).json["operators"]
     reported = [(row["index"], row["partition"] is None) for row in target["operators"]]
-    assert [(row["index"], row["engine"] == "litert") for row in ran] == reported
+    assert [(row["index"], row["reason"] is not None) for row in ran] == reported
     assert {on_cpu for _, on_cpu in reported} == {True, False}
 
 

@@ -77,6 +77,8 @@ def test_another_signature(subtraction):
 
 def test_fallback_is_visible(subtraction):
     text = run_cli("run", subtraction, "--target", "ethos-u55").stdout
+    assert "SUB" in text.partition("Left to the target's CPU")[2]
+    text = run_cli("run", subtraction, "--target", "ethos-u55:cpu=host").stdout
     assert "SUB" in text.partition("Fell back to LiteRT")[2]
 
 

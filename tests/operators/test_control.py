@@ -1,5 +1,3 @@
-import signal
-
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
@@ -8,6 +6,7 @@ import tfemu
 from tests.runtime import models
 from tests.runtime.calls import exercise, needs_current_litert, reference_results
 from tests.runtime.models import RESOURCE, apply
+from tests.support.ctrl_c import interrupt
 from tests.support.models import ModelBuilder
 from tests.support.oracle import BACKEND_ORDERS, assert_matches_litert, assert_same, run_tfemu
 from tfemu.errors import LimitError, ModelError, RunError
@@ -127,13 +126,7 @@ def test_ctrl_c_stops_an_endless_loop_and_the_interpreter_still_works(monkeypatc
     interpreter = tfemu.Interpreter(model_content=models.loop(step=0))
     interpreter.allocate_tensors()
     interpreter.set_tensor(1, np.int32(1))
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
-            interpreter.invoke()
-    finally:
-        signal.signal(signal.SIGVTALRM, previous)
+    interrupt(interpreter.invoke, 0.05, of_cpu_time=True)
     interpreter.set_tensor(0, np.int32(7))
     interpreter.invoke()
     assert interpreter.get_tensor(interpreter.get_output_details()[0]["index"]) == 7

@@ -35,7 +35,8 @@ def run_litert(content, *runs, kernels=Kernels.REFERENCE):
         indices = [detail["index"] for detail in litert.get_input_details()]
         if shapes != (shapes := [array.shape for array in inputs]):
             for index, shape in zip(indices, shapes, strict=True):
-                litert.resize_tensor_input(index, shape)
+                if shape:  # LiteRT for AArch64 crashes if it is given a scalar's shape.
+                    litert.resize_tensor_input(index, shape)
             litert.allocate_tensors()
         for index, array in zip(indices, inputs, strict=True):
             if array.size:

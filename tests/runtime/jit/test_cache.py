@@ -103,8 +103,9 @@ DAMAGE = {
     "flipped": flip_a_bit,
     "swapped": lambda path, other: path.write_bytes(other.read_bytes()),
     "foreign": lambda path, other: path.write_text("<html>Not found</html>"),
-    "writable by others": lambda path, other: path.chmod(0o666),
 }
+if os.name == "posix":
+    DAMAGE["writable by others"] = lambda path, other: path.chmod(0o666)
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -114,6 +115,7 @@ def test_a_damaged_file_costs_one_compile(folder, damage):
     assert [compilations(), compilations()] == [1, 0]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs owners of files")
 def test_another_users_files_are_not_run(folder):
     compilations()
     with patch("os.geteuid", return_value=os.geteuid() + 1):
@@ -164,10 +166,11 @@ def test_the_least_recently_used_files_go_first(folder, monkeypatch):
         CodeCache().store(key, b"code")
         os.utime(folder / f"{key}.code", (1000 - age,) * 2)
     (folder / "notes.txt").write_bytes(bytes(1 << 16))
-    (folder / "dangling.code").symlink_to("nowhere")
+    if os.name == "posix":
+        (folder / "dangling.code").symlink_to("nowhere")
     assert CodeCache().load("e") == b"code"
     CodeCache().trim()
-    assert {path.stem for path in folder.iterdir()} == {"a", "b", "e", "notes", "dangling"}
+    assert {path.stem for path in folder.iterdir()} - {"dangling"} == {"a", "b", "e", "notes"}
 
 
 def test_compiling_trims_it(folder, monkeypatch):

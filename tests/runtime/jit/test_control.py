@@ -1,12 +1,12 @@
 """Loops, branches, state and updates in place, as one native call, against the numpy backend."""
 
-import signal
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from tests.runtime.jit.machines import best_machine_first, fenced, run_graph
+from tests.support.ctrl_c import interrupt
 from tests.support.graphs import Sketch, constant
 from tests.support.oracle import assert_same
 from tfemu.delegate.layers.control import BUDGET, If, Load, OverCapacity, Require, Store, While
@@ -160,10 +160,7 @@ def test_looking_ahead_leaves_a_finite_loop_as_it_is():
 def iterations_before_ctrl_c(threads):
     program = Program(heavy(stride=1), replace(JIT, threads=threads))
     program.inputs[1][...] = 1_000_000
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt):
-        signal.setitimer(signal.ITIMER_REAL, 0.01)
-        program.run()
+    interrupt(program.run, 0.01)
     return program.inputs[0][0]
 
 

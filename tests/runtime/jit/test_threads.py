@@ -16,6 +16,7 @@ import pytest
 from llvmlite import binding
 
 from tests.runtime.jit.machines import sharing_everything
+from tests.support.ctrl_c import interrupt
 from tests.support.graphs import Sketch, run_program
 from tests.support.oracle import assert_same, run_tfemu
 from tests.support.random_graphs import RandomModel
@@ -194,17 +195,10 @@ def fork_while(activity):
     return os.waitpid(child, 0)[1]
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("activity", ["compiling", "running"])
 def test_a_forked_child_compiles_and_has_helpers_of_its_own(in_child, activity):
     assert in_child(fork_while, activity) == 0
-
-
-def interrupt(run, seconds):
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt):
-        signal.setitimer(signal.ITIMER_REAL, seconds)
-        run()
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
 
 
 def share_done_before_ctrl_c(kind, count):

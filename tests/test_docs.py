@@ -1,9 +1,13 @@
 """Every example in the README and under docs/ runs, and every relative link leads somewhere.
 
-A page's examples run in order, in a process and a folder of their own that holds the demo files.
+A page's examples run in order, in their own process, from the root of a copy of the files that git tracks.
 - In a `console` block, each line that starts with `$ ` must exit with 0, or as its comment says: `# exits 1`.
+- Lines below a command are what it must print, apart from spacing. `...` stands for any text.
+- A command that `# needs the quantize extra` is left out where that is not installed.
+- Commands that install things are left out, except that `make` must know its target.
 - The `python` blocks of a page share their variables.
 - A block right after `<!-- file: NAME -->` is saved under that name, for the examples below it.
+- A `tfemu` command in a `text` block needs the reader's own files, so only its options are checked.
 """
 
 import os
@@ -13,21 +17,25 @@ import shutil
 import subprocess
 import sys
 import traceback
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import typer
 from markdown_it import MarkdownIt
 
 from tests.support.cli import run_cli
+from tfemu.cli.main import app
 from tfemu.delegate.lowering.registry import lowerings
 from tfemu.runtime.fallback.isolation import ForkServer
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-DEMO_FILES = ("digits.tflite", "digit.png", "digits.npy", "labels.txt")
-SET_UP_COMMANDS = ("cd", "git", "make", "pip")
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "models/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+SET_UP_COMMANDS = (".", "pip")
+MODULE_OF_EXTRA = {"quantize": "ai_edge_quantizer"}
+COMMAND_AND_OUTPUT = re.compile(r"^\$ ((?:.*\\\n)*.+)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
@@ -37,6 +45,7 @@ class Example(NamedTuple):
     kind: str
     text: str
     file_name: str = ""
+    output: str = ""
 
 
 def tokens(page):
@@ -52,14 +61,26 @@ def examples(page):
         elif token.type == "fence" and token.info == "python":
             yield Example(line, "python", token.content)
         elif token.type == "fence" and token.info == "console":
-            for command in re.finditer(r"^\$ ((?:.*\\\n)*.+)", token.content, re.MULTILINE):
-                if command[1].split()[0] not in SET_UP_COMMANDS:
-                    offset = token.content.count("\n", 0, command.start())
-                    yield Example(line + offset, "command", command[1].replace("\\\n", ""))
+            for command in COMMAND_AND_OUTPUT.finditer(token.content):
+                offset = token.content.count("\n", 0, command.start())
+                yield Example(line + offset, "command", command[1].replace("\\\n", ""), output=command[2])
+        elif token.type == "fence" and token.info == "text":
+            for command in re.findall(r"^(?:\$ )?(tfemu .+)", token.content, re.MULTILINE):
+                yield Example(line, "synopsis", command)
         previous = token.content
 
 
-def run_command(command):
+def check_options(synopsis):
+    _, name, *words = shlex.split(synopsis, comments=True)
+    known = {flag for option in typer.main.get_command(app).commands[name].params for flag in option.opts}
+    assert {word for word in words if word.startswith("--")} <= known
+
+
+def run_command(command, expected):
+    extra = re.search(r"# needs the (\w+) extra", command)
+    if command.split()[0] in SET_UP_COMMANDS or (extra and not find_spec(MODULE_OF_EXTRA[extra[1]])):
+        return
+    command = re.sub("^make ", "make --dry-run ", command)
     stated = re.search(r"# exits (\d+)", command)
     words = shlex.split(command, comments=True)
     if words[0] == "tfemu" and not re.search(r"[|&;<>*$]", command):
@@ -71,6 +92,8 @@ def run_command(command):
         done = subprocess.run(shell, env={**os.environ, "PATH": path}, capture_output=True, text=True)
         status, output = done.returncode, done.stdout + done.stderr
     assert status == int(stated[1] if stated else 0), f"it exited with {status}:\n{output}"
+    pattern = ".*".join(re.escape(" ".join(part.split())) for part in expected.split("..."))
+    assert not expected or re.fullmatch(pattern, " ".join(output.split())), f"it printed:\n{output}"
 
 
 def first_failure(found, folder):
@@ -83,8 +106,10 @@ def first_failure(found, folder):
                 Path(example.file_name).write_text(example.text, encoding="utf-8")
             elif example.kind == "python":
                 exec(example.text, variables)
+            elif example.kind == "synopsis":
+                check_options(example.text)
             else:
-                run_command(example.text)
+                run_command(example.text, example.output)
         except Exception:
             return f"line {example.line}:\n{example.text}\n{traceback.format_exc()}"
     return None
@@ -99,11 +124,21 @@ def children():
     return ForkServer(import_once)
 
 
+def copy_tracked_files(folder):
+    listing = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, capture_output=True, text=True)
+    if listing.returncode:
+        pytest.skip(f"the examples run in a clone: {listing.stderr}")
+    for name in filter(None, listing.stdout.split("\0")):
+        if (ROOT / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
+
+
 def check_examples(page, folder, children):
-    for name in DEMO_FILES:
-        shutil.copy(ROOT / "models" / name, folder)
-    shutil.copytree(ROOT / "models", folder / "models")
-    return children.call(first_failure, list(examples(page)), folder, timeout=600)
+    found = list(examples(page))
+    if found:
+        copy_tracked_files(folder)
+    return children.call(first_failure, found, folder, timeout=600)
 
 
 def anchors(page):
@@ -141,9 +176,14 @@ def test_links_resolve(page):
     [
         ("```console\n$ tfemu inspect missing.tflite\n```", False),
         ("```console\n$ tfemu inspect \\\n  missing.tflite  # exits 2\n```", True),
-        ("```console\n$ tfemu inspect digits.tflite  # exits 1\n```", False),
+        ("```console\n$ tfemu inspect models/digits.tflite  # exits 1\n```", False),
+        ("```console\n$ tfemu inspect digits.tflite\n```", False),
+        ("```console\n$ seq 4\n...\n  1\n...\n4\n$ true\n```", True),
+        ("```console\n$ echo One. Two.\nOne.\n...\n```", True),
+        ("```console\n$ seq 4\n1\n2\n```", False),
+        ("```text\ntfemu run MODEL --inptu FILE\n```", False),
         ("```console\n$ false | cat\n```", False),
-        ("```console\n$ make nothing\n```", True),
+        ("```console\n$ make nothing\n```", False),
         ("```python\nx = 0\n```\n```python\n1 / x\n```", False),
         ("<!-- file: a.txt -->\n```text\nword\n```\n```console\n$ grep word a.txt\n```", True),
     ],

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tfemu.analysis.text import counted
@@ -27,10 +27,15 @@ class Fold:
     last: int
     like: int
     rows: int
+    positions: tuple[int, ...] = field(default=(), compare=False)
+    """Those of the rows that it hides."""
+
+    @property
+    def numbers(self) -> str:
+        return f"[{self.first}]" + f" to [{self.last}]" * (self.last > self.first)
 
     def __str__(self) -> str:
-        numbers = f"[{self.first}]" + f" to [{self.last}]" * (self.last > self.first)
-        return f"{self.name}{numbers}: the same as [{self.like}], {counted(self.rows, 'operator')}"
+        return f"{self.name}{self.numbers}: the same as [{self.like}], {counted(self.rows, 'operator')}"
 
 
 def fold(rows: Sequence[Row]) -> list[int | Fold]:
@@ -51,8 +56,9 @@ def fold(rows: Sequence[Row]) -> list[int | Fold]:
         hidden.update(positions)
         start = open_folds.get((subgraph, name))
         if start is not None and (folds[start].like, folds[start].last) == (like, number - 1):
-            folds[start] = replace(folds[start], last=number, rows=folds[start].rows + len(positions))
+            joined = (*folds[start].positions, *positions)
+            folds[start] = replace(folds[start], last=number, rows=len(joined), positions=joined)
         else:
             open_folds[subgraph, name] = positions[0]
-            folds[positions[0]] = Fold(name, number, number, like, len(positions))
+            folds[positions[0]] = Fold(name, number, number, like, len(positions), tuple(positions))
     return [folds.get(at, at) for at in range(len(rows)) if at in folds or at not in hidden]

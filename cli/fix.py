@@ -11,7 +11,7 @@ from tfemu.cli import options, terminal
 from tfemu.errors import InputError
 
 EXAMPLES = options.examples(
-    "tfemu fix model.tflite --target gpu --output fixed.tflite",
+    "tfemu fix model.tflite --target gpu --output fixed.tflite --page fixed.html",
     "tfemu fix model.tflite --target ethos-u85 --allow rounding,interface --output fixed.tflite",
     "tfemu fix model.tflite --target my_delegate.toml --input photo.jpg --dry-run",
 )
@@ -28,7 +28,10 @@ Allow = Annotated[
         "for those that change what the application passes or receives.",
     ),
 ]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Search and check, but write nothing.")]
+Page = Annotated[
+    Path | None, typer.Option("--page", metavar="FILE", help="Also save the outcome as an .html page.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Search and check, but write no model.")]
 
 
 def fix(
@@ -46,14 +49,16 @@ def fix(
     bgr: options.Bgr = False,
     values: options.Values = options.ValueKind.AUTO,
     json: options.Json = False,
+    page: Page = None,
 ) -> None:
     """Rewrite a model so that a delegate takes more of it, and check that it computes the same.
 
-    The check runs both models on seeded and extreme inputs, and on any --input. If it fails, nothing is
+    The check runs both models on seeded and extreme inputs, and on any --input. If it fails, no model is
     written and the exit status is 1.
     """
-    from tfemu.analysis.files import check_output
+    from tfemu.analysis.files import check_output, write_output
     from tfemu.analysis.fixing import fixing
+    from tfemu.analysis.fixing.html import to_html
     from tfemu.cli.views.fix import print_result
     from tfemu.parsers.reader import read_model
 
@@ -65,6 +70,12 @@ def fix(
     kept = options.input_paths(model, inputs, *options.target_paths(target))
     if output is not None:
         check_output(output, kept)
+    if page is not None:
+        if page.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--page takes a name that ends in .html, not {page}")
+        if output is not None and page.resolve() == output.resolve():
+            raise InputError("--page and --output name the same file")
+        check_output(page, kept)
     with terminal.progress(f"Fixing {model.name}"):
         result = fixing.fix(
             model,
@@ -77,11 +88,14 @@ def fix(
         )
     files = result.save(output, kept) if output and result.passed and not dry_run else []
     code = result.code(output or "fixed.tflite") if result.passed else None
+    if page is not None:
+        write_output(page, to_html(result, code), kept)
+        files.append(page)
     if json:
         terminal.print_json(result.to_dict() | {"code": code, "files": [str(path) for path in files]})
     else:
         print_result(result, code)
         terminal.saved(files)
     if not result.passed:
-        terminal.check_failed(f"{result.proof.failure}; nothing was written")
+        terminal.check_failed(f"{result.proof.failure}; {'no model' if page else 'nothing'} was written")
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""The geometry of the page's plots. The page has no script, so it is all worked out here."""
+"""The geometry of the page's plots."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,9 @@ from tfemu.analysis.comparison.metrics import Metrics
 from tfemu.analysis.comparison.result import Comparison, OperatorResult
 
 WIDTH, HEIGHT = 1100, 220
-LEFT, RIGHT, TOP, BOTTOM = 56, 1090, 10, 194
+LEFT, RIGHT, TOP, BOTTOM = 70, 1090, 10, 194
 _MOST_TICKS = 12
+_INFINITY_GAP = 28
 _LEAST_NOISE = 1e-12
 
 
@@ -61,18 +62,24 @@ def histogram(error: Metrics) -> list[Bar]:
 
 
 def _largest(error: Metrics | None, in_steps: bool) -> float | None:
+    if error and not error.is_finite:
+        return math.inf
     return None if error is None else error.max_steps if in_steps else error.max_abs
 
 
 def _noise(error: Metrics | None) -> float | None:
+    if error and not error.is_finite:
+        return math.inf
     if error is None or error.sqnr_db is None:
         return 0 if error and not error.differing else None
     return max(10 ** (-error.sqnr_db / 20), _LEAST_NOISE)
 
 
 def _plot(title: str, operators: Sequence[OperatorResult], values: Sequence[Sequence[float | None]]) -> Plot:
-    """Values go on a logarithmic scale, with a line of its own for zero."""
-    powers = [math.log10(value) for both in values for value in both if value] or [0]
+    """Values go on a logarithmic scale, with lines of their own for zero and for what is not finite."""
+    sizes = [value for both in values for value in both if value]
+    powers = [math.log10(value) for value in sizes if value < math.inf] or [0]
+    top = TOP + _INFINITY_GAP * (math.inf in sizes)
     lowest = math.floor(min(powers))
     highest = max(math.ceil(max(powers)), lowest + 1)
     stride = math.ceil((highest - lowest) / 6)
@@ -80,8 +87,10 @@ def _plot(title: str, operators: Sequence[OperatorResult], values: Sequence[Sequ
     def height(value: float | None) -> float | None:
         if value is None:
             return None
+        if value == math.inf:
+            return TOP
         share = 0.12 + 0.88 * (math.log10(value) - lowest) / (highest - lowest) if value else 0
-        return round(BOTTOM - share * (BOTTOM - TOP), 1)
+        return round(BOTTOM - share * (BOTTOM - top), 1)
 
     slot = (RIGHT - LEFT) / len(operators)
     points = [
@@ -89,4 +98,5 @@ def _plot(title: str, operators: Sequence[OperatorResult], values: Sequence[Sequ
         for position, (operator, both) in enumerate(zip(operators, values, strict=True))
     ]
     marks = [0, *(10.0**power for power in range(highest, lowest - 1, -stride))]
-    return Plot(title, points, round(slot, 3), [(height(mark) or 0, f"{mark:g}") for mark in marks])
+    levels = [(height(mark) or 0, f"{mark:g}") for mark in marks] + [(TOP, "inf or NaN")] * (top > TOP)
+    return Plot(title, points, round(slot, 3), levels)

@@ -134,6 +134,11 @@ class Comparison:
         return sorted(self.operators, key=_local_ratio)
 
     @property
+    def noisy_operators(self) -> list[OperatorResult]:
+        """Those that add error, the worst first."""
+        return [operator for operator in self.ranked_operators if _local_ratio(operator) < math.inf]
+
+    @property
     def counts(self) -> dict[str, int]:
         return {verdict.value: sum(op.verdict is verdict for op in self.operators) for verdict in Verdict}
 
@@ -146,7 +151,7 @@ class Comparison:
         if first := self.first_suspect:
             others = f", or one of the {len(first.covers) - 1} before it" if first.covers else ""
             return f"The first suspect is {first.label}{others}: {first.reason}."
-        noisiest = next((row for row in self.ranked_operators[:1] if _local_ratio(row) < math.inf), None)
+        noisiest = next(iter(self.noisy_operators), None)
         blame = f" The most error is added by {noisiest.label}." if noisiest and self.twins else ""
         if self.failures:
             rest = " No operator is suspect." if self.operators else ""
@@ -180,9 +185,7 @@ class Comparison:
             "stale": self.stale or None,
             "outputs": [output.to_dict() for output in self.outputs],
             "operators": [operator.to_dict() for operator in self.operators],
-            "ranking": [
-                _identity(operator) for operator in self.ranked_operators if _local_ratio(operator) < math.inf
-            ],
+            "ranking": [_identity(operator) for operator in self.noisy_operators],
         }
 
 
@@ -191,4 +194,7 @@ def _identity(operator: OperatorResult) -> dict[str, Any]:
 
 
 def _local_ratio(operator: OperatorResult) -> float:
+    """The ratio leaves out what is not finite, but a new infinity or NaN is the worst error of all."""
+    if operator.local and not operator.local.is_finite:
+        return -math.inf
     return math.inf if operator.local is None or operator.local.sqnr_db is None else operator.local.sqnr_db

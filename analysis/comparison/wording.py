@@ -1,5 +1,7 @@
 """Figures as words, for the terminal and the page."""
 
+import math
+
 from tfemu.analysis.comparison.metrics import Metrics
 from tfemu.analysis.comparison.result import Comparison, OperatorResult
 from tfemu.analysis.text import counted
@@ -21,12 +23,25 @@ def cells(error: Metrics | None) -> tuple[str, str, str]:
         return "-", "", ""
     if not error.differing:
         return "0", "", ""
-    # A scale may be so coarse that a whole tensor is lost within a fraction of a step, or as fine.
-    in_steps = error.max_steps is not None and _LEAST_STEPS_SHOWN <= error.max_steps < _MOST_STEPS_SHOWN
-    largest = steps(error.max_steps or 0) if in_steps else f"{error.max_abs:.3g}"
+    largest = steps(error.max_steps or 0) if _is_in_steps(error) else f"{error.max_abs:.3g}"
     if not error.is_finite:
-        largest = "NaN" if error.nan[0] != error.nan[1] else "inf"
+        return "NaN" if error.nan[0] != error.nan[1] else "inf", percent(error.differing), ""
     return largest, percent(error.differing), "" if error.sqnr_db is None else f"{error.sqnr_db:.1f} dB"
+
+
+def sort_keys(error: Metrics | None) -> tuple[float | str, ...]:
+    """Return the numbers that `cells` shows, unrounded."""
+    if error is None:
+        return "", "", ""
+    if not error.is_finite:
+        return math.inf, error.differing, -math.inf
+    largest = error.max_steps if _is_in_steps(error) else error.max_abs
+    return largest or 0, error.differing, "" if error.sqnr_db is None else error.sqnr_db
+
+
+def _is_in_steps(error: Metrics) -> bool:
+    """A scale may be so coarse that a whole tensor is lost within a fraction of a step, or as fine."""
+    return error.max_steps is not None and _LEAST_STEPS_SHOWN <= error.max_steps < _MOST_STEPS_SHOWN
 
 
 def evidence(operator: OperatorResult) -> list[str]:
@@ -50,9 +65,15 @@ def evidence(operator: OperatorResult) -> list[str]:
     return lines
 
 
+def added_error(error: Metrics) -> str:
+    largest, share, ratio = cells(error)
+    return f"up to {largest}, SQNR {ratio}" if error.is_finite else f"{largest}; {share} of its values differ"
+
+
 def figures(error: Metrics) -> str:
     parts = [f"max {error.max_abs:.3g}", f"mean {error.mean:+.3g}", f"RMSE {error.rmse:.3g}"]
     parts += [] if error.cosine is None else [f"cosine {error.cosine:.6f}"]
+    parts[-1] += "" if error.is_finite else " (of the finite values)"
     counts = {"NaN": error.nan, "inf": error.inf}
     parts += [f"{name} {both[0]:,} against {both[1]:,}" for name, both in counts.items() if any(both)]
     parts += [f"saturated {' against '.join(map(percent, error.saturated))}"] if error.saturated else []

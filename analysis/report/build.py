@@ -7,9 +7,11 @@ from pathlib import Path
 
 from tfemu.analysis.confirmation import confirming
 from tfemu.analysis.report import costs
+from tfemu.analysis.report.assumptions import assumptions
 from tfemu.analysis.report.fixes import rank_fixes, with_advice
 from tfemu.analysis.report.layers import as_placed, wire
 from tfemu.analysis.report.memory import memory_use
+from tfemu.analysis.report.outline import outline
 from tfemu.analysis.report.own import own_failures, own_target
 from tfemu.analysis.report.result import (
     OperatorSummary,
@@ -65,9 +67,10 @@ def report(
     facts = [_summaries(number, subgraph) for number, subgraph in enumerate(inferred.subgraphs)]
     # An iterator would be spent on the first target.
     forced = force_cpu if isinstance(force_cpu, str) or not isinstance(force_cpu, Iterable) else [*force_cpu]
+    assessed = named or [own_target(parsed, surveys)]
     placements = [
         assess(inferred, target, forced, max_delegated_partitions, min_nodes_per_partition)
-        for target in named or [own_target(parsed, surveys)]
+        for target in assessed
     ]
     # What stops tfemu would hardly run on a device, but only a target's own rules decide its verdict.
     faults = own_failures(surveys)
@@ -77,10 +80,14 @@ def report(
         subgraph_names=_subgraph_names(parsed),
         operators=[each for subgraph in facts for each in subgraph],
         targets=[
-            _target_report(parsed, placement, surveys, facts, failures, confirm and bool(named))
-            for placement in placements
+            replace(
+                _target_report(parsed, placement, surveys, facts, failures, confirm and bool(named)),
+                assumptions=assumptions(placement, target),
+            )
+            for target, placement in zip(assessed, placements, strict=True)
         ],
         warnings=[*dict.fromkeys(each.finding.message for each in cautions), *_warnings(parsed, surveys)],
+        outline=outline(inferred),
     )
 
 

@@ -3,48 +3,100 @@
 from pathlib import Path
 from typing import Any
 
+from tfemu.analysis.folding import Fold
 from tfemu.analysis.pages import render_page
 from tfemu.analysis.report import colours, memory_wording, wording
-from tfemu.analysis.report.result import Report
+from tfemu.analysis.report.result import Report, Verdict
 from tfemu.analysis.text import printable, site
 
-_PAGE = Path(__file__).parent / "page"
+_PAGE = Path(__file__).parent / "page" / "report.html"
+_SCRIPTS = (
+    "model.js",
+    "address.js",
+    "layout.js",
+    "camera.js",
+    "graph.js",
+    "table.js",
+    "details.js",
+    "report.js",
+)
 
 
 def to_html(report: Report) -> str:
+    data = {
+        "targets": [target.name for target in report.targets],
+        "subgraphs": _subgraphs(report),
+        "operators": _operators(report),
+        "folds": [
+            {
+                "title": str(each),
+                "name": each.name,
+                "numbers": each.numbers,
+                "members": sorted(each.positions),
+            }
+            for each in wording.folded(report, every_operator=False)
+            if isinstance(each, Fold)
+        ],
+        "colours": {"cpu": colours.CPU, "partitions": colours.PARTITIONS},
+    }
     return render_page(
-        _PAGE / "report.html",
-        ("layout.js", "graph.js", "report.js"),
+        _PAGE,
+        _SCRIPTS,
         report=report,
         wording=wording,
         memory_wording=memory_wording,
         site=site,
-        data=_data(report),
+        data=_printable(data),
     )
 
 
-def _data(report: Report) -> dict[str, Any]:
-    operators = [
+def _subgraphs(report: Report) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "signatures": each.signatures, "tensors": [vars(tensor) for tensor in each.tensors]}
+        for name, each in zip(report.subgraph_names, report.outline, strict=True)
+    ]
+
+
+def _operators(report: Report) -> list[dict[str, Any]]:
+    return [
         {
             "id": site(facts.subgraph, facts.index),
             "subgraph": facts.subgraph,
-            "op": printable(facts.op),
+            "op": facts.op,
+            "composite": facts.composite or "",
+            "module": str(facts.module or ""),
             "macs": wording.quantity(facts.macs) if facts.macs else "",
-            "outputs": [[str(output), printable(output.name)] for output in facts.outputs],
             "after": [position - facts.index + index for index in facts.after],
-            "verdicts": [
-                {
-                    "place": wording.place(verdict),
-                    "partition": verdict.partition,
-                    "stranded": verdict.placement.stranded is not None,
-                    "layers": verdict.layers,
-                    "reasons": [printable(reason) for reason in verdict.reasons],
-                    "hints": [printable(each.hint) for each in verdict.placement.failed if each.hint],
-                    "warnings": [printable(warning) for warning in verdict.warnings],
-                }
-                for verdict in verdicts
-            ],
+            "verdicts": [_verdict(verdict) for verdict in verdicts],
+            **vars(report.outline[facts.subgraph].operators[facts.index]),
         }
         for position, (facts, verdicts) in enumerate(report.side_by_side())
     ]
-    return {"operators": operators, "colours": {"cpu": colours.CPU, "partitions": colours.PARTITIONS}}
+
+
+def _verdict(verdict: Verdict) -> dict[str, Any]:
+    placement = verdict.placement
+    if verdict.partition is not None:
+        status, place = "delegated", wording.place(verdict)
+    elif placement.failed:
+        status, place = "refused", "CPU: refused"
+    else:
+        status, place = "stranded", "CPU: forced" if placement.forced else "CPU: stranded"
+    return {
+        "status": status,
+        "place": place,
+        "partition": verdict.partition,
+        "layers": verdict.layers,
+        "reasons": verdict.reasons,
+        "hints": list(dict.fromkeys(each.hint for each in placement.failed if each.hint)),
+        "warnings": verdict.warnings,
+        "evidence": verdict.evidence.meaning,
+    }
+
+
+def _printable(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _printable(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_printable(item) for item in data]
+    return printable(data) if isinstance(data, str) else data

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfemu.analysis.confirmation.confirming import Confirmation
+from tfemu.analysis.report.outline import SubgraphOutline
 from tfemu.analysis.text import tensor_type
 from tfemu.delegate.placement import Failure, OperatorPlacement
 from tfemu.delegate.targets import Finding, Target
@@ -243,6 +244,8 @@ class TargetReport:
     memory: MemoryUse
     confirmation: Confirmation | None = None
     log: Sequence[LogEntry] = ()
+    assumptions: Sequence[str] = ()
+    """How the report was told to depart from what the target does by default."""
 
     @property
     def name(self) -> str:
@@ -276,6 +279,7 @@ class TargetReport:
             "evidence": self.evidence.value,
             "confirmation": self.confirmation and self.confirmation.to_dict(),
             "log": [entry.to_dict() for entry in self.log],
+            "assumptions": list(self.assumptions),
             "summary": {
                 "operators": self.operators.total,
                 "delegated_operators": self.operators.delegated,
@@ -300,6 +304,7 @@ class Report:
     operators: Sequence[OperatorSummary]
     targets: Sequence[TargetReport]
     warnings: Sequence[str]
+    outline: Sequence[SubgraphOutline]
 
     def __repr__(self) -> str:
         return f"<Report of {self.model!r} on {', '.join(target.name for target in self.targets)}>"

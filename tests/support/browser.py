@@ -15,6 +15,17 @@ _FLAGS = (
     "--disable-component-update --disable-sync --remote-debugging-pipe"
 )
 _PATIENCE_SECONDS = 120
+_A4_PIXELS = 718
+_KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "ArrowUp": 38, "ArrowDown": 40}
+_IS_CUT_OFF = """e => {
+  const box = e.getBoundingClientRect();
+  for (let outer = e.parentElement; outer !== document.body; outer = outer.parentElement) {
+    const { right, bottom } = outer.getBoundingClientRect();
+    if (getComputedStyle(outer).overflow !== "visible" && (box.right > right + 1 || box.bottom > bottom + 1))
+      return true;
+  }
+  return !e.checkVisibility() || box.left < 0 || box.right > innerWidth;
+}"""
 
 
 @contextmanager
@@ -51,18 +62,43 @@ class Page:
         assert "error" not in answer, answer
         return answer["result"]
 
-    def open(self, path, width=1280, height=800):
-        self.call(
-            "Emulation.setDeviceMetricsOverride",
-            width=width,
-            height=height,
-            deviceScaleFactor=1,
-            mobile=False,
-        )
+    def open(self, path, width=1280, height=800, fragment=""):
+        self.call("Emulation.setEmulatedMedia", media="")
+        self.resize(width, height)
         self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
-        while not self.seen("Page.loadEventFired"):
+        self.load("Page.navigate", url=path.as_uri() + fragment)
+
+    def load(self, method, **params):
+        loads = len(self.seen("Page.loadEventFired"))
+        self.call(method, **params)
+        while len(self.seen("Page.loadEventFired")) == loads:
             self._receive()
+
+    def resize(self, width, height=800):
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.call("Emulation.setDeviceMetricsOverride", **metrics)
+        self.settle()
+
+    def settle(self):
+        """Observers of size run after a frame's callbacks, so this waits for the frame after."""
+        self.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+    def back(self):
+        self.evaluate("new Promise(done => (addEventListener('popstate', () => done()), history.back()))")
+
+    def as_printed(self):
+        """Lay the page out as for A4 paper, until the next `open`."""
+        self.evaluate("dispatchEvent(new Event('beforeprint'))")
+        self.call("Emulation.setEmulatedMedia", media="print")
+        self.resize(_A4_PIXELS)
+
+    def cut_off(self, selector):
+        """Return the text of the elements that are hidden, beside the window, or clipped."""
+        return list(filter(None, self.each(selector, f"({_IS_CUT_OFF})(e) && e.textContent")))
+
+    @property
+    def scrolls_sideways(self):
+        return self.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
 
     def seen(self, *methods):
         return [event["params"] for event in self.events if event["method"] in methods]
@@ -97,6 +133,15 @@ class Page:
     def type(self, selector, text):
         self.each(selector, "(e.focus(), e.select())")
         self.call("Input.insertText", text=text)
+
+    def choose(self, selector, value):
+        self.each(selector, f"(e.value = {json.dumps(value)}, e.dispatchEvent(new Event('change')))")
+
+    def press(self, *keys):
+        for key in keys:
+            event = {"key": key, "windowsVirtualKeyCode": _KEY_CODES[key]}
+            self.call("Input.dispatchKeyEvent", type="keyDown", text="\r" * (key == "Enter"), **event)
+            self.call("Input.dispatchKeyEvent", type="keyUp", **event)
 
     def screenshot(self):
         return base64.b64decode(self.call("Page.captureScreenshot")["data"])

@@ -1,124 +1,116 @@
-// The drawing of the graph, with its zoom and pan.
+// The drawing of the graph. A node stands for an operator, or for all the operators of a closed fold.
 
-const LEGIBLE_SCALE = 0.35;
-const LARGEST_SCALE = 3;
-const DRAG_PIXELS = 4;
-const LONGEST_LABEL = 21;
+const LONGEST_LABEL = 20;
+const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
 class GraphView {
-  constructor(svg, operators, onChoose) {
+  constructor(svg) {
     this.svg = svg;
-    this.operators = operators;
-    this.layout = layOut(operators, svg.clientWidth / svg.clientHeight || 2);
-    this.links = operators.flatMap((operator, to) => operator.after.map((from) => [from, to]));
     this.world = this.shape(svg, "g");
-
-    const { places } = this.layout;
-    const wraps = ([from, to]) => places[from].left !== places[to].left;
-    this.shape(this.world, "path", { class: "edges", d: this.path((link) => !wraps(link)) });
-    this.shape(this.world, "path", { class: "wraps", d: this.path(wraps) });
-    this.chosenEdges = this.shape(this.world, "path", { class: "chosen-edges" });
-    this.nodes = operators.map((operator, position) => this.node(operator, position, onChoose));
-    this.listen();
-    this.fit();
+    this.camera = new Camera(svg, this.world);
+    new ResizeObserver(() => this.resize()).observe(svg.parentElement);
   }
 
-  shape(parent, tag, attributes = {}) {
+  shape(parent, tag, attributes = {}, ...text) {
     const shape = parent.appendChild(document.createElementNS(this.svg.namespaceURI, tag));
     for (const [name, value] of Object.entries(attributes)) shape.setAttribute(name, value);
+    shape.append(...text);
     return shape;
   }
 
+  // A fold stands where its last operator does, so that all it reads comes before it.
+  frameOf(subgraph, closed) {
+    const nodes = [];
+    for (const operator of subgraph.members) {
+      const fold = closed.has(operator.fold) ? operator.fold : null;
+      if (fold && operator !== fold.members.at(-1)) continue;
+      const node = { fold, members: fold?.members ?? [operator], position: nodes.length };
+      for (const member of node.members) this.nodeOf[member.position] = node;
+      nodes.push(node);
+    }
+    for (const node of nodes) {
+      const sources = new Set(node.members.flatMap(({ after }) => after.map((position) => this.nodeOf[position])));
+      sources.delete(node);
+      for (const source of sources) this.links.push([source, node]);
+      node.after = [...sources].map(({ position }) => position).filter((position) => position < node.position);
+    }
+    return { nodes, title: shorten(titleOf(subgraph), FRAME.longestTitle) };
+  }
+
+  draw(closed) {
+    const { camera, world } = this;
+    Object.assign(this, { nodeOf: [], links: [], chosen: null });
+    this.frames = subgraphs.map((subgraph) => this.frameOf(subgraph, closed));
+    this.nodes = this.frames.flatMap((frame) => frame.nodes);
+    camera.extent = layOut(this.frames, camera.view.width / camera.view.height);
+
+    world.replaceChildren();
+    for (const { x, y, width, height, title } of this.frames) {
+      this.shape(world, "rect", { class: "frame", x, y, width, height, rx: 10 });
+      this.shape(world, "text", { class: "frame-title", x: x + 10, y: y + 19 }, title);
+    }
+    const wraps = ([from, to]) => from.place.left !== to.place.left || from.place.y >= to.place.y;
+    this.shape(world, "path", { class: "edges", d: this.path((link) => !wraps(link)) });
+    this.shape(world, "path", { class: "wraps", d: this.path(wraps) });
+    this.chosenEdges = this.shape(world, "path", { class: "chosen-edges" });
+    for (const node of this.nodes) this.drawNode(node);
+  }
+
   path(wanted) {
-    const { places } = this.layout;
-    return this.links.filter(wanted).map(([from, to]) => edgePath(places[from], places[to])).join("");
+    return this.links.filter(wanted).map(([from, to]) => edgePath(from.place, to.place)).join("");
   }
 
-  node(operator, position, onChoose) {
-    const { x, y } = this.layout.places[position];
-    const node = this.shape(this.world, "g", { class: "node", transform: `translate(${x} ${y})` });
-    this.shape(node, "rect", { x: -BOX.width / 2, y: -BOX.height / 2, rx: 6, ...BOX });
-    const name = operator.op.length > LONGEST_LABEL ? `${operator.op.slice(0, LONGEST_LABEL - 2)}…` : operator.op;
-    this.shape(node, "text", { class: "name", y: -3 }).textContent = name;
-    this.shape(node, "text", { y: 12 });
-    node.addEventListener("click", () => onChoose(position));
-    return node;
+  drawNode(node) {
+    const { fold, place, members: [first] } = node;
+    const action = fold ? { "data-fold": fold.number } : { "data-operator": first.id };
+    const group = this.shape(this.world, "g", { ...action, transform: `translate(${place.x} ${place.y})` });
+    const box = { x: -BOX.width / 2, y: -BOX.height / 2, rx: 6, ...BOX };
+    if (fold) this.shape(group, "rect", { ...box, x: box.x + 4, y: box.y + 4 });
+    this.shape(group, "rect", box);
+    this.shape(group, "title", {}, fold?.title ?? `${labelOf(first)} ${first.module}`.trim());
+    const name = fold
+      ? shorten(fold.name.split(".").at(-1), LONGEST_LABEL + 2 - fold.numbers.length) + fold.numbers
+      : shorten(first.composite || first.op, LONGEST_LABEL);
+    this.shape(group, "text", { class: "name", y: -3 }, name);
+    Object.assign(node, { group, caption: this.shape(group, "text", { y: 12 }) });
   }
 
-  paint(target, colourOf) {
-    this.operators.forEach(({ id, verdicts }, position) => {
-      const node = this.nodes[position];
-      const { partition, stranded, place } = verdicts[target];
-      node.classList.toggle("stranded", stranded);
-      node.classList.toggle("refused", partition === null && !stranded);
-      node.firstChild.setAttribute("fill", colourOf(partition));
-      node.lastChild.textContent = `#${id} · ${place}`;
-    });
+  paint(target, matches) {
+    for (const { fold, members, group, caption } of this.nodes) {
+      const verdict = fold ? verdictOfFold(fold, target) : members[0].verdicts[target];
+      const faded = !members.some((member) => matches.has(member));
+      group.setAttribute("class", `node ${verdict.status}${fold ? " fold" : ""}${faded ? " faded" : ""}`);
+      group.setAttribute("fill", colourOf(verdict));
+      caption.textContent = `${fold ? `${members.length} ops` : `#${members[0].id}`} · ${verdict.place}`;
+    }
   }
 
-  fadeAllBut(positions) {
-    const kept = new Set(positions);
-    this.nodes.forEach((node, position) => node.classList.toggle("faded", !kept.has(position)));
+  mark(operator) {
+    this.chosen?.group.classList.remove("chosen");
+    this.chosen = operator && this.nodeOf[operator.position];
+    this.chosen?.group.classList.add("chosen");
+    this.chosenEdges.setAttribute("d", this.path((link) => link.includes(this.chosen)));
   }
 
-  mark(position) {
-    this.world.querySelector(".node.chosen")?.classList.remove("chosen");
-    this.nodes[position].classList.add("chosen");
-    this.chosenEdges.setAttribute("d", this.path((link) => link.includes(position)));
+  reveal(operator) {
+    this.camera.reveal(this.nodeOf[operator.position].place);
   }
 
-  move(x, y, scale) {
-    Object.assign(this, { x, y, scale });
-    this.world.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
-    this.world.classList.toggle("far", scale < LEGIBLE_SCALE);
+  // The whole graph if its labels can be read, or else the neighbourhood of one operator.
+  open(operator) {
+    this.camera.fit();
+    if (operator) this.reveal(operator);
   }
 
-  centre({ x, y }, scale) {
-    this.move(this.svg.clientWidth / 2 - x * scale, this.svg.clientHeight / 2 - y * scale, scale);
-  }
-
-  get fittingScale() {
-    return Math.min(this.svg.clientWidth / this.layout.width, this.svg.clientHeight / this.layout.height, 1);
-  }
-
-  fit() {
-    this.centre({ x: this.layout.width / 2, y: this.layout.height / 2 }, this.fittingScale);
-  }
-
-  reveal(position) {
-    this.centre(this.layout.places[position], Math.max(this.scale, 1));
-  }
-
-  // The point at (x, y) of the view stays where it is.
-  zoom(factor, x = this.svg.clientWidth / 2, y = this.svg.clientHeight / 2) {
-    const scale = Math.min(Math.max(this.scale * factor, this.fittingScale / 2), LARGEST_SCALE);
-    const change = scale / this.scale;
-    this.move(x - (x - this.x) * change, y - (y - this.y) * change, scale);
-  }
-
-  listen() {
-    const { svg } = this;
-    let grip = null;
-    svg.addEventListener("pointerdown", (down) => (grip = { down, x: this.x, y: this.y }));
-    svg.addEventListener("pointermove", (event) => {
-      if (!grip || !event.buttons) return void (grip = null);
-      const [dx, dy] = [event.clientX - grip.down.clientX, event.clientY - grip.down.clientY];
-      // Capturing the pointer would take the click away from a node, so it waits for a real drag.
-      if (Math.hypot(dx, dy) > DRAG_PIXELS) svg.setPointerCapture(event.pointerId);
-      if (svg.hasPointerCapture(event.pointerId)) this.move(grip.x + dx, grip.y + dy, this.scale);
-    });
-    svg.addEventListener("wheel", (event) => {
-      event.preventDefault();
-      const { left, top } = svg.getBoundingClientRect();
-      this.zoom(Math.exp(-event.deltaY / (event.deltaMode ? 12 : 400)), event.clientX - left, event.clientY - top);
-    }, { passive: false });
-    svg.addEventListener("keydown", (event) => {
-      const pan = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] }[event.key];
-      const factor = { "+": 1.5, "=": 1.5, "-": 1 / 1.5 }[event.key];
-      if (event.ctrlKey || event.metaKey || !(pan || factor)) return;
-      event.preventDefault();
-      if (pan) this.move(this.x + pan[0] * PITCH.y, this.y + pan[1] * PITCH.y, this.scale);
-      else this.zoom(factor);
-    });
+  resize() {
+    const { camera } = this;
+    if (!this.svg.clientWidth) return; // A print hides the graph.
+    const { showsAll, middle } = camera;
+    const kept = this.chosen && camera.shows(this.chosen.place) ? this.chosen.place : middle;
+    const before = camera.view;
+    camera.measure();
+    if (before.width === camera.view.width && before.height === camera.view.height) return;
+    if (showsAll) camera.fit();
+    else camera.centre(kept, camera.scale);
   }
 }

@@ -1,36 +1,31 @@
-"use strict";
-// Places operators in rows by depth, and cuts the rows into columns so that a deep model fills the view.
+// Places nodes in rows by depth, and cuts the rows into columns so that a deep model fills the view.
+// Each subgraph has a frame of its own. A node's `after` lists the earlier nodes of its frame that it waits for.
 
 const BOX = { width: 158, height: 36 };
 const PITCH = { x: 172, y: 52 };
 const GUTTER = 40;
 const MOST_IN_A_ROW = 6;
+const FRAME = { gap: 24, letter: 7.5, longestTitle: 90 };
 
-function depthsOf(operators) {
+function depthsOf(nodes) {
   const depths = [];
-  let top = 0;
-  let deepest = -1;
-  operators.forEach((operator, position) => {
-    if (position && operator.subgraph !== operators[position - 1].subgraph) top = deepest + 1;
-    depths.push(operator.after.reduce((depth, source) => Math.max(depth, depths[source] + 1), top));
-    deepest = Math.max(deepest, depths[position]);
-  });
+  for (const { after } of nodes) depths.push(after.reduce((depth, source) => Math.max(depth, depths[source] + 1), 0));
   // What waits for nothing, such as the unpacking of weights, belongs beside its first reader.
   const firstReads = [];
-  for (let position = operators.length - 1; position >= 0; position--) {
-    const { after } = operators[position];
+  for (let position = nodes.length - 1; position >= 0; position--) {
+    const { after } = nodes[position];
     if (!after.length && position in firstReads) depths[position] = firstReads[position] - 1;
     for (const source of after) firstReads[source] = Math.min(firstReads[source] ?? Infinity, depths[position]);
   }
   return depths;
 }
 
-function rowsOf(operators) {
+function rowsOf(nodes) {
   const levels = [];
-  depthsOf(operators).forEach((depth, position) => (levels[depth] ??= []).push(position));
+  depthsOf(nodes).forEach((depth, position) => (levels[depth] ??= []).push(position));
   const offsets = [];
   const pull = (position) => {
-    const { after } = operators[position];
+    const { after } = nodes[position];
     return after.length ? after.reduce((sum, source) => sum + offsets[source], 0) / after.length : MOST_IN_A_ROW;
   };
   const rows = [];
@@ -63,8 +58,8 @@ function inColumns({ rows, offsets }, rowsInColumn) {
 }
 
 // Returns the arrangement that can be shown largest in a view of these proportions.
-function layOut(operators, aspect) {
-  const rows = rowsOf(operators);
+function layOutFrame(nodes, aspect) {
+  const rows = rowsOf(nodes);
   const extent = ({ width, height }) => Math.max(width / aspect, height);
   let best = inColumns(rows, Math.max(rows.rows.length, 1));
   for (let count = 8; count < rows.rows.length; count = Math.ceil(count * 1.15)) {
@@ -74,13 +69,35 @@ function layOut(operators, aspect) {
   return best;
 }
 
+// Sets each frame's box and each node's `place`, with the frames on shelves. Returns the size of the whole.
+function layOut(frames, aspect) {
+  for (const frame of frames) {
+    Object.assign(frame, layOutFrame(frame.nodes, aspect));
+    frame.width = Math.max(frame.width, (frame.title.length + 3) * FRAME.letter);
+  }
+  const area = frames.reduce((sum, { width, height }) => sum + (width + FRAME.gap) * (height + FRAME.gap), 0);
+  const shelf = Math.sqrt(area * aspect) * 1.2;
+  let [x, y, width, height] = [FRAME.gap, FRAME.gap, 0, 0];
+  for (const frame of frames) {
+    if (x > FRAME.gap && x + frame.width > Math.max(shelf, width)) [x, y] = [FRAME.gap, height];
+    Object.assign(frame, { x, y });
+    frame.places.forEach((place, position) => {
+      frame.nodes[position].place = { x: x + place.x, y: y + place.y, left: x + place.left, right: x + place.right };
+    });
+    x += frame.width + FRAME.gap;
+    width = Math.max(width, x);
+    height = Math.max(height, y + frame.height + FRAME.gap);
+  }
+  return { width, height };
+}
+
 function edgePath(from, to) {
   const [start, end] = [from.y + BOX.height / 2, to.y - BOX.height / 2];
   const gap = (PITCH.y - BOX.height) / 2;
   if (from.left !== to.left) {
     return `M${from.x} ${start}v${gap}H${from.right}V${end - gap}H${to.x}v${gap}`;
   }
-  if (to.y - from.y <= PITCH.y) {
+  if (to.y - from.y === PITCH.y) {
     return `M${from.x} ${start}C${from.x} ${end} ${to.x} ${start} ${to.x} ${end}`;
   }
   // An edge that skips rows goes round them, on the side that its start is nearer to.

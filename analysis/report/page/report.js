@@ -1,133 +1,172 @@
-// The target switch, the table and the details of one operator.
+// Ties the parts together. Every control changes the view through `change`, and `render` shows it.
 
-const ROWS_AT_ONCE = 250;
-const PARTITIONS_IN_LEGEND = 8;
+const PARTITIONS_IN_LEGEND = 6;
+const ZOOM_STEP = 1.5;
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-const byId = (id) => document.getElementById(id);
-const { operators, colours } = JSON.parse(byId("data").textContent);
 const switches = [...document.querySelectorAll("#targets input")];
-const tableBody = document.querySelector("#operators tbody");
-const graph = new GraphView(byId("graph"), operators, choose);
-const state = { target: 0, chosen: null, matches: [] };
+const graph = new GraphView(byId("graph"));
+const table = new TableView(byId("operators"));
+let view = {};
+let matches = new Set();
+let closed = null;
+let lastGesture = null;
 
-const isDelegated = (verdict) => verdict.partition !== null;
-const CONDITIONS = {
-  all: () => true,
-  cpu: (verdict) => !isDelegated(verdict),
-  delegated: isDelegated,
-  warned: (verdict) => verdict.warnings.length > 0,
-  disputed: (verdict, verdicts) => verdicts.some((other) => isDelegated(other) !== isDelegated(verdict)),
-};
+const chosenOperator = () => operatorsById.get(view.op);
 
-function colourOf(partition) {
-  return partition === null ? colours.cpu : colours.partitions[partition % colours.partitions.length];
+// Changes in a row by the same gesture, such as typing, make one step of the history.
+function change(changes, gesture = null) {
+  const next = { ...view, ...changes };
+  writeAddress(next, gesture !== null && gesture === lastGesture);
+  lastGesture = gesture;
+  render(next);
 }
 
-// Strings among the children become text nodes, never markup.
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
+function render(next) {
+  const before = view;
+  view = next;
+  const differs = (...keys) => keys.some((key) => view[key] !== before[key]);
+  const [target, chosen, wasClosed] = [targets.indexOf(view.target), chosenOperator(), closed];
+  closed = closedFolds(view);
+  const refolded = !wasClosed || folds.some((fold) => closed.has(fold) !== wasClosed.has(fold));
+
+  showControls(target);
+  if (differs("target")) showTarget(target);
+  if (refolded) graph.draw(closed);
+  if (refolded || differs("target", "q", "show", "subgraph", "open")) {
+    matches = matching(view, target);
+    graph.paint(target, matches);
+    table.fill(target, matches, view.q.trim() || view.open === "all" ? null : closed);
+    byId("count").textContent = `${matches.size} of ${operators.length} operators`;
+  }
+  graph.mark(chosen);
+  table.mark(chosen);
+  if (differs("target", "op")) {
+    byId("details").replaceChildren(...(chosen ? detailsOf(chosen, target) : []));
+    byId("details").scrollTop = byId("details").parentElement.scrollTop = 0;
+  }
+  if (refolded) graph.open(chosen ?? operators.find(({ verdicts }) => !isDelegated(verdicts[target])) ?? operators[0]);
+  else if (chosen && differs("op")) graph.reveal(chosen);
 }
 
-function chip({ place, partition }) {
-  const made = element("span", "chip", place);
-  made.style.background = colourOf(partition);
-  return made;
+function showControls(target) {
+  switches[target].checked = true;
+  if (byId("search").value !== view.q) byId("search").value = view.q;
+  byId("show").value = view.show;
+  byId("subgraph").value = view.subgraph;
+  byId("folding").checked = view.open !== "all";
 }
 
-const paragraphs = (className, texts) => texts.map((text) => element("p", className, text));
-const remarks = (verdict) => [...paragraphs("reason", verdict.reasons), ...paragraphs("warning", verdict.warnings)];
-
-function tableRow(position) {
-  const { id, op, outputs, macs, verdicts } = operators[position];
-  const verdict = verdicts[state.target];
-  const [type, name] = outputs[0] ?? ["", ""];
-  const cells = [[id], [op], [type], [macs], ...verdicts.map((each) => [chip(each)])];
-  cells.push([verdict.layers.join(", ")], remarks(verdict));
-  const row = element("tr", position === state.chosen ? "chosen" : "", ...cells.map((cell) => element("td", "", ...cell)));
-  row.cells[2].title = name;
-  row.dataset.position = position;
-  row.addEventListener("click", () => locate(position));
-  return row;
-}
-
-function showMoreRows() {
-  const shown = tableBody.rows.length;
-  tableBody.append(...state.matches.slice(shown, shown + ROWS_AT_ONCE).map(tableRow));
-  byId("more").hidden = tableBody.rows.length === state.matches.length;
-}
-
-function filter() {
-  const words = byId("search").value.toLowerCase().split(/\s+/);
-  const condition = CONDITIONS[byId("show").value];
-  state.matches = [...operators.keys()].filter((position) => {
-    const { id, op, outputs, verdicts } = operators[position];
-    const verdict = verdicts[state.target];
-    const parts = [`#${id}`, op, outputs, verdict.place, verdict.layers, verdict.reasons, verdict.warnings];
-    const text = parts.flat(2).join(" ").toLowerCase();
-    return condition(verdict, verdicts) && words.every((word) => text.includes(word));
-  });
-  byId("count").textContent = `${state.matches.length} of ${operators.length} operators`;
-  graph.fadeAllBut(state.matches);
-  tableBody.replaceChildren();
-  showMoreRows();
-}
-
-function choose(position) {
-  state.chosen = position;
-  graph.mark(position);
-  for (const row of tableBody.rows) row.classList.toggle("chosen", Number(row.dataset.position) === position);
-
-  const { id, op, outputs, macs, verdicts } = operators[position];
-  const verdict = verdicts[state.target];
-  byId("details").replaceChildren(
-    element("h2", "", `#${id} ${op} `, chip(verdict)),
-    ...paragraphs("quiet", outputs.map((output) => output.join(" "))),
-    ...paragraphs("", macs ? [`${macs} MACs`] : []),
-    ...paragraphs("", verdict.layers.length ? [`Layers: ${verdict.layers.join(", ")}`] : []),
-    ...remarks(verdict),
-    ...paragraphs("", [...new Set(verdict.hints)]),
+function showTarget(target) {
+  document.querySelectorAll(".advice").forEach((advice, number) => (advice.hidden = number !== target));
+  const verdicts = operators.map((operator) => operator.verdicts[target]);
+  const partitions = [...new Set(verdicts.filter(isDelegated).map(({ partition }) => partition))].sort((a, b) => a - b);
+  const more = partitions.length - PARTITIONS_IN_LEGEND;
+  byId("legend").replaceChildren(
+    chip({ place: "CPU: refused", status: "refused" }),
+    chip({ place: "CPU: supported, but stranded", status: "stranded" }),
+    ...partitions.slice(0, PARTITIONS_IN_LEGEND).map((partition) => chip({ place: `P${partition}`, status: "delegated", partition })),
+    element("span", "quiet", more > 0 ? `and ${more} more` : ""),
   );
-  byId("details").parentElement.scrollTop = 0;
+  const runs = [];
+  for (const colour of verdicts.map(colourOf)) {
+    if (runs.at(-1)?.colour === colour) runs.at(-1).length++;
+    else runs.push({ colour, length: 1 });
+  }
+  byId("strip").replaceChildren();
+  for (const { colour, length } of runs) {
+    Object.assign(byId("strip").appendChild(element("span", "")).style, { background: colour, flexGrow: length });
+  }
 }
 
-function locate(position) {
-  choose(position);
-  graph.reveal(position);
+function toggleFold(fold) {
+  const open = folds.filter((each) => (each === fold) === closed.has(each)).map(({ number }) => number);
+  const hadFocus = table.table.contains(document.activeElement);
+  change({ open: open.join("."), op: chosenOperator()?.fold === fold ? "" : view.op });
+  graph.open(fold.members[0]);
+  if (hadFocus) table.table.querySelector(`[data-fold="${fold.number}"]`).focus({ preventScroll: true });
+}
+
+function goToRow() {
+  if (!matches.has(chosenOperator())) change({ q: "", show: "all", subgraph: "" });
+  table.focus(chosenOperator(), "center");
+}
+
+function goToNode() {
+  graph.reveal(chosenOperator());
+  byId("graph").focus({ preventScroll: true });
   byId("stage").scrollIntoView({ block: "nearest" });
 }
 
-function showLegend() {
-  const partitions = new Set(operators.map(({ verdicts }) => verdicts[state.target].partition));
-  partitions.delete(null);
-  const numbers = [...partitions].sort((a, b) => a - b).slice(0, PARTITIONS_IN_LEGEND);
-  byId("legend").replaceChildren(
-    chip({ place: "CPU: refused", partition: null }),
-    element("span", "chip stranded", "CPU: supported, but stranded"),
-    ...numbers.map((partition) => chip({ place: `P${partition}`, partition })),
-    element("span", "quiet", partitions.size > numbers.length ? `and ${partitions.size - numbers.length} more` : ""),
-  );
+function goToSubgraph({ number, members }) {
+  if (members.length) change({ op: members[0].id });
+  else graph.camera.reveal(graph.frames[number]);
+  byId("stage").scrollIntoView({ block: "nearest" });
 }
 
-function switchTo(target) {
-  state.target = target;
-  switches[target].checked = true;
-  document.querySelectorAll(".advice").forEach((advice, position) => (advice.hidden = position !== target));
-  graph.paint(target, colourOf);
-  showLegend();
-  filter();
-  if (state.chosen !== null) choose(state.chosen);
+function step(among, distance) {
+  const next = among[chosenOperator() ? among.indexOf(chosenOperator()) + distance : 0];
+  if (next) change({ op: next.id }, "stepping");
+  return next;
 }
 
-switches.forEach((input, target) => input.closest("tr").addEventListener("click", () => switchTo(target)));
-for (const link of document.querySelectorAll("[data-operator]")) {
-  link.addEventListener("click", () => locate(operators.findIndex(({ id }) => id === link.dataset.operator)));
+document.addEventListener("click", ({ target }) => {
+  const control = target.closest("[data-operator], [data-fold], [data-subgraph], [data-go]");
+  // Dragging over a row's text ends in a click too.
+  if (!control || (control.matches("tr") && !getSelection().isCollapsed)) return;
+  const { operator, fold, subgraph, go } = control.dataset;
+  const isInDetails = byId("details").contains(control);
+  if (fold) toggleFold(folds[fold]);
+  else if (subgraph) goToSubgraph(subgraphs[subgraph]);
+  else if (go) (go === "row" ? goToRow : goToNode)();
+  else change({ op: operator });
+  // The details were replaced, and the keyboard's place with them.
+  if (isInDetails && !go) byId("details").querySelector("button")?.focus({ preventScroll: true });
+});
+
+byId("graph").addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const arrow = ARROWS[event.key];
+  if (arrow && event.shiftKey) graph.camera.pan(...arrow);
+  else if (arrow) step([...matches], arrow[0] + arrow[1]);
+  else if (event.key === "Enter" && chosenOperator()) goToRow();
+  else if (event.key === "+" || event.key === "=") graph.camera.zoom(ZOOM_STEP);
+  else if (event.key === "-") graph.camera.zoom(1 / ZOOM_STEP);
+  else return;
+  event.preventDefault();
+});
+
+table.table.addEventListener("keydown", (event) => {
+  const [row, distance] = [event.target.closest("tr.operator"), ARROWS[event.key]?.[1]];
+  if (!row || !distance || event.altKey || event.shiftKey) return;
+  event.preventDefault();
+  const rows = [...table.rows.keys()];
+  const next = rows[rows.indexOf(operatorsById.get(row.dataset.operator)) + distance];
+  if (!next) return;
+  change({ op: next.id }, "stepping");
+  table.focus(next, "nearest");
+});
+
+document.addEventListener("keydown", ({ key, target }) => key === "Escape" && target.id !== "search" && view.op && change({ op: "" }));
+switches.forEach((input, number) => input.closest("tr").addEventListener("click", () => change({ target: targets[number] })));
+byId("search").addEventListener("input", ({ target }) => change({ q: target.value }, "typing"));
+byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && matches.size && change({ op: [...matches][0].id }));
+byId("show").addEventListener("change", ({ target }) => change({ show: target.value }));
+byId("subgraph").addEventListener("change", ({ target }) => change({ subgraph: target.value }));
+byId("folding").addEventListener("change", ({ target }) => change({ open: target.checked ? "" : "all" }));
+byId("strip").addEventListener("click", ({ clientX }) => {
+  const { left, width } = byId("strip").getBoundingClientRect();
+  change({ op: operators[Math.floor(((clientX - left) / width) * operators.length)]?.id ?? view.op });
+});
+byId("zoom-in").addEventListener("click", () => graph.camera.zoom(ZOOM_STEP));
+byId("zoom-out").addEventListener("click", () => graph.camera.zoom(1 / ZOOM_STEP));
+byId("fit").addEventListener("click", () => graph.camera.fit());
+
+// A browser may put back the controls' old values when it shows the page again.
+for (const name of ["popstate", "pageshow"]) {
+  addEventListener(name, () => {
+    lastGesture = null;
+    render(readAddress());
+  });
 }
-byId("search").addEventListener("input", filter);
-byId("show").addEventListener("change", filter);
-byId("more").addEventListener("click", showMoreRows);
-byId("zoom-in").addEventListener("click", () => graph.zoom(1.5));
-byId("zoom-out").addEventListener("click", () => graph.zoom(1 / 1.5));
-byId("fit").addEventListener("click", () => graph.fit());
-switchTo(0);
+render(readAddress());

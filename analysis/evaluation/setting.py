@@ -53,14 +53,7 @@ class Setting:
         self._data, self._outputs = data, output_ports(model, signature)
         subgraph = model.subgraphs[entry_subgraph(model, signature)]
         self._recognizer = Recognizer(model, subgraph, data.label_file, threshold=data.threshold)
-        self._stream = (
-            Stream.of(model, signature, data.streaming, settings) if holds_sound(data.path) else None
-        )
-        if not self._stream and data.path.exists() and data.streaming != Streaming():
-            raise InputError(
-                f"--features, --hop, --sample-rate, --pool and --feed need sound files, "
-                f"and {data.path} has none"
-            )
+        self._stream = self._streamed(model, signature, settings)
         self.prepare = Preparer(content_of(model), signature, data.preprocessing, self._stream)
         self.task = self._chosen()
         self.scores = self.task if isinstance(self.task, Classification) else None
@@ -74,6 +67,16 @@ class Setting:
         if self.scores and self._stream:
             pooled = {"mean": "mean", "max": "highest", "last": "last"}[self.scores.pool]
             self.notes.append(f"a clip's scores are the {pooled} of its steps'; see --pool")
+
+    def _streamed(self, model: Model, signature: str | None, settings: Settings) -> Stream | None:
+        path, choices = self._data.path, self._data.streaming
+        if choices == Streaming():
+            # A stray sound among pictures does not make a data set of sounds.
+            is_sound = self._recognizer.layout is None and holds_sound(path)
+        elif not (is_sound := holds_sound(path)) and path.exists():
+            flags = "--features, --hop, --sample-rate, --pool and --feed"
+            raise InputError(f"{flags} need sound files, and {path} has none")
+        return Stream.of(model, signature, choices, settings) if is_sound else None
 
     def _chosen(self) -> Task:
         makers = {

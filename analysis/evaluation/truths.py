@@ -90,15 +90,16 @@ class Companions:
 
     def _key(self, name: str) -> tuple[str, ...]:
         path, neutral = PurePosixPath(name.casefold()), _SAMPLE_FOLDERS | set(map(str.casefold, self.folders))
-        stem = next(
-            (path.stem.removesuffix(end) for end in self.endings if path.stem.endswith(end)), path.stem
-        )
-        return *(part for part in path.parts[:-1] if part not in neutral), stem
+        return *(part for part in path.parts[:-1] if part not in neutral), path.stem
+
+    def _keys_of_file(self, name: str) -> set[tuple[str, ...]]:
+        *folders, stem = self._key(name)
+        return {(*folders, stem.removesuffix(ending)) for ending in ("", *self.endings)}
 
     def _matched(self, samples: Sequence[str], files: Sequence[str]) -> dict[str, str]:
         """Pair by the whole path, and failing that by a name that only one of each has."""
-        by_path = grouped((self._key(name), name) for name in files)
-        by_stem = grouped((self._key(name)[-1:], name) for name in files)
+        keyed = [(key, name) for name in files for key in self._keys_of_file(name)]
+        by_path, by_stem = grouped(keyed), grouped((key[-1:], name) for key, name in keyed)
         namesakes = grouped((self._key(name)[-1:], name) for name in samples)
         pairs = {}
         for sample in samples:

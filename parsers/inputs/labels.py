@@ -23,6 +23,7 @@ _NUMBER_COLUMNS = ("index", "id", "class_id", "idx", "number", "class", "label",
 _HEADINGS = {*_NAME_COLUMNS, "labels", "names", "classes", "categories"}
 _ULTRALYTICS_FILES = ("metadata.json", "temp_meta.txt")
 BACKGROUND_NAMES = {"background", "__background__", "???", "dummy", "unlabeled"}
+_PLACEHOLDERS = {"", "n/a", *BACKGROUND_NAMES}
 
 
 @dataclass(frozen=True)
@@ -207,4 +208,8 @@ def _fitted(names: dict[int, str], classes: int | None) -> tuple[dict[int, str],
         return {0: "background"} | {
             number + 1: name for number, name in names.items()
         }, ", after a background"
+    # COCO's list of 90 keeps places for ten classes that were never annotated, and YOLO leaves those out.
+    real = [names[number] for number in sorted(names) if names[number].lower() not in _PLACEHOLDERS]
+    if len(real) == classes:
+        return dict(enumerate(real)), ", without its unused places"
     raise InputError(f"it names {span:,} classes, and the output has {classes:,}")

@@ -58,7 +58,8 @@ def fit_sound(sound: Sound, port: Port) -> tuple[Array, list[str]]:
     channels = 2 if tensor.shape[-1:] == (2,) else 1
     if len(squeezed(tensor.shape)) > channels or not _holds_waveform(tensor):
         raise InputError(
-            "it is a sound, and the input takes features, such as a spectrogram; give those instead"
+            "it is a sound, and the input takes features, such as a spectrogram; "
+            "give those instead, or a model that computes them with --features"
         )
     samples, rate = sound.samples, port.metadata.sample_rate or sound.rate
     notes = [f"{len(samples) / sound.rate:.2f} s of sound at {sound.rate} Hz"]

@@ -12,6 +12,7 @@ from tests.support.cli import run_cli
 from tests.support.corpus import CORPUS, corpus_model
 from tests.support.models import ModelBuilder
 from tfemu.analysis.results.recognize import Recognizer
+from tfemu.parsers.inputs.labels import read_labels
 from tfemu.parsers.inputs.ports import output_ports
 from tfemu.parsers.reader import read_model
 from tfemu.parsers.writer import write_model
@@ -140,3 +141,8 @@ def test_an_unusable_calibration_is_a_warning(files):
     found, (classes,) = recognizer([np.array([[0.25, 0.75]])], [described(calibration=("c", 0, 0))], files)
     assert classes.rows[0]["score"] == 0.75
     assert "score calibration" in found.warnings[0]
+
+
+def test_a_list_with_unused_places_fits_a_head_without_them(tmp_path):
+    (tmp_path / "names.txt").write_text("???\nant\nn/a\nbee\nN/A\ncat\n")
+    assert read_labels(tmp_path / "names.txt", 3).names == {0: "ant", 1: "bee", 2: "cat"}

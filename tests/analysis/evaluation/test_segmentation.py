@@ -16,15 +16,18 @@ def scene(folder, seed, form="grey"):
     enlarged = found.repeat(2, axis=1).repeat(2, axis=2)
     true = np.where(rng.random(enlarged.shape) < 0.4, rng.choice([0, 1, 2, 255], enlarged.shape), enlarged)
     (folder / "set/masks").mkdir(parents=True)
+    stem = "_segmentation" * (form == "beside")
     for number, mask in enumerate(true):
-        save_picture(folder / f"set/images/{number}.bmp", np.full((16, 16, 3), number))
+        save_picture(folder / f"set/images/{number}{stem}.bmp", np.full((16, 16, 3), number))
         image = Image.fromarray(
             PASCAL[mask] if form == "colours" else mask.astype(np.uint16 if form == "deep" else np.uint8)
         )
         if form == "palette":
             image.putpalette(PASCAL[::-1].tobytes())
         image.save(
-            folder / "set" / (f"images/{number}_mask.png" if form == "beside" else f"masks/{number}.png")
+            folder
+            / "set"
+            / (f"images/{number}{stem}_mask.png" if form == "beside" else f"masks/{number}.png")
         )
     return looking_up(folder, [np.eye(CLASSES, dtype=np.float32)[found]]), enlarged, true
 

@@ -9,6 +9,7 @@ from tfemu.analysis.text import counted
 from tfemu.parsers.modules import ModulePath
 
 LONGEST_UNFOLDED = 100
+_SHORTEST_LOOSE_BLOCK = 8
 
 
 class Row(NamedTuple):
@@ -38,20 +39,29 @@ class Fold:
         return f"{self.name}{self.numbers}: the same as [{self.like}], {counted(self.rows, 'operator')}"
 
 
-def fold(rows: Sequence[Row]) -> list[int | Fold]:
-    """Return the positions of the rows to show, with a Fold where the first of its rows would stand."""
+def fold(rows: Sequence[Row], loosely: bool = False) -> list[int | Fold]:
+    """Return the positions of the rows to show, with a Fold where the first of its rows would stand.
+
+    `loosely` also folds a block whose every gist occurs in an earlier one. The first block of a transformer
+    often has more rows than the others, since it holds the work that they share.
+    """
     members = defaultdict(list)
     for position, row in enumerate(rows if len(rows) > LONGEST_UNFOLDED else ()):
         if row.module and row.module.block:
             members[row.subgraph, *row.module.block].append(position)
 
     first_like: dict[Hashable, int] = {}
+    shown: dict[tuple[int, str], dict[int, set[Hashable]]] = defaultdict(dict)
     folds: dict[int, Fold] = {}
     open_folds: dict[tuple[int, str], int] = {}
     hidden: set[int] = set()
     for (subgraph, name, number), positions in sorted(members.items()):
-        like = first_like.setdefault((subgraph, name, tuple(rows[at].gist for at in positions)), number)
+        gists, like = tuple(rows[at].gist for at in positions), number
+        if loosely and len(positions) >= _SHORTEST_LOOSE_BLOCK:
+            like = next((n for n, known in shown[subgraph, name].items() if known.issuperset(gists)), number)
+        like = first_like.setdefault((subgraph, name, gists), like)
         if like == number:
+            shown[subgraph, name][number] = set(gists)
             continue
         hidden.update(positions)
         start = open_folds.get((subgraph, name))

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from tfemu.analysis.folding import Fold
+from tfemu.analysis.folding import Fold, Row, fold
 from tfemu.analysis.pages import render_page
 from tfemu.analysis.report import colours, memory_wording, wording
 from tfemu.analysis.report.result import Report, Verdict
-from tfemu.analysis.text import printable, site
+from tfemu.analysis.text import counted, printable, site
 
 _PAGE = Path(__file__).parent / "page" / "report.html"
 _SCRIPTS = (
@@ -27,16 +27,7 @@ def to_html(report: Report) -> str:
         "targets": [target.name for target in report.targets],
         "subgraphs": _subgraphs(report),
         "operators": _operators(report),
-        "folds": [
-            {
-                "title": str(each),
-                "name": each.name,
-                "numbers": each.numbers,
-                "members": sorted(each.positions),
-            }
-            for each in wording.folded(report, every_operator=False)
-            if isinstance(each, Fold)
-        ],
+        "folds": _folds(report),
         "colours": {"cpu": colours.CPU, "partitions": colours.PARTITIONS},
     }
     return render_page(
@@ -48,6 +39,24 @@ def to_html(report: Report) -> str:
         site=site,
         data=_printable(data),
     )
+
+
+def _folds(report: Report) -> list[dict[str, Any]]:
+    """A fold opens with a click, so the page folds more than the terminal: all that adds no new verdict."""
+    rows = [
+        Row(facts.subgraph, facts.module, wording.gist(facts, verdicts))
+        for facts, verdicts in report.side_by_side()
+    ]
+    return [
+        {
+            "title": f"{each.name}{each.numbers}: like [{each.like}], {counted(each.rows, 'operator')}",
+            "name": each.name,
+            "numbers": each.numbers,
+            "members": sorted(each.positions),
+        }
+        for each in fold(rows, loosely=True)
+        if isinstance(each, Fold)
+    ]
 
 
 def _subgraphs(report: Report) -> list[dict[str, Any]]:

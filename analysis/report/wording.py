@@ -55,15 +55,21 @@ def folded(
     if every_operator:
         return rows
 
-    def gist(facts: OperatorSummary, verdicts: Sequence[Verdict]) -> tuple[object, ...]:
-        said = (
-            (each.partition is None, each.placement.backend, *each.reasons, *each.warnings)
-            for each in verdicts
-        )
-        return facts.label, *map(str, facts.outputs), *said
-
-    shown = fold([Row(facts.subgraph, facts.module, gist(facts, verdicts)) for facts, verdicts in rows])
+    shown = fold(
+        [
+            Row(facts.subgraph, facts.module, (*gist(facts, verdicts), *map(str, facts.outputs)))
+            for facts, verdicts in rows
+        ]
+    )
     return [entry if isinstance(entry, Fold) else rows[entry] for entry in shown]
+
+
+def gist(facts: OperatorSummary, verdicts: Sequence[Verdict]) -> tuple[object, ...]:
+    """Return what an operator is and what the targets say of it, wherever in the model it stands."""
+    said = (
+        (each.partition is None, each.placement.backend, *each.reasons, *each.warnings) for each in verdicts
+    )
+    return facts.label, *said
 
 
 def remarks(report: Report, verdicts: Sequence[Verdict]) -> list[str]:

@@ -42,6 +42,16 @@ def test_only_blocks_that_are_alike_throughout_are_folded():
     assert str(folds[0]) == "body.Block[1] to [2]: the same as [0], 60 operators"
 
 
+def test_a_block_folds_loosely_only_if_it_has_nothing_new():
+    rows = blocks("a", "a", "a", "a")
+    rows[100] = rows[100]._replace(gist="refused")
+    del rows[30:35]
+    folds = [each for each in fold(rows, loosely=True) if isinstance(each, Fold)]
+    assert folds == [Fold("body.Block", 1, 2, 0, 55)]
+    assert folds[0].positions == tuple(range(30, 85))
+    assert [each.first for each in fold(rows) if isinstance(each, Fold)] == [2]
+
+
 def test_a_short_table_stays_whole():
     assert fold(blocks("a", "a", "a")) == list(range(90))
 

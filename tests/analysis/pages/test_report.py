@@ -259,7 +259,7 @@ def test_subgraphs_have_frames_and_a_loop_leads_to_its_body(show):
 
 def test_repeated_blocks_fold_without_hiding_what_is_refused(show):
     page = show(page_of(transformer()))
-    assert page.each("tr.fold") == ["▸ Block[1] to [39]: the same as [0], 117 operators 39 on CPU"]
+    assert page.each("tr.fold") == ["▸ Block[1] to [39]: like [0], 117 operators 39 on CPU"]
     assert page.each(f"{ROWS} .module") == ["Block[0].mlp"] * 3
     assert page.each(".node .name") == ["NEG", "SIGN", "ABS", "Block[1] to [39]"]
     page.click(".node.fold")

@@ -7,8 +7,8 @@ from tfemu.delegate.targets.target import RuleTable, Target, TargetBackend
 
 
 def describe(target: Target) -> str:
-    """Return a section that lists everything that the target checks."""
-    blocks = [f"## {target.name}", f"{target.description}. {target.version}: {target.verification}."]
+    """Return a page that lists everything that the target checks."""
+    blocks = [f"# {target.name}", f"{target.description}. {target.version}: {target.verification}."]
     blocks += _bullets("The whole model", _whole_model(target))
     for backend in target.backends:
         blocks += _backend(backend, named=len(target.backends) > 1)
@@ -27,7 +27,7 @@ def _whole_model(target: Target) -> Iterator[str]:
 
 
 def _backend(backend: TargetBackend, named: bool) -> list[str]:
-    blocks = [f"### {backend.name}"] if named else []
+    blocks = [f"## {backend.name}"] if named else []
     blocks += _bullets("Every operator", map(_sentence, backend.common))
     blocks += _bullets("Warnings for every operator", map(_sentence, backend.common_warnings))
     blocks.append(_table("Rules", backend.operators))

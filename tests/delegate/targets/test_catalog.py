@@ -102,10 +102,9 @@ def test_nonsense_operators_get_a_verdict_and_never_a_crash():
             assert (operator.partition is None) == bool(operator.failed or operator.stranded)
 
 
-def test_the_page_of_rules_is_current():
-    assert target_rules.PAGE.read_text(encoding="utf-8") == target_rules.render(), (
-        "run `python -m scripts.target_rules`"
-    )
+def test_the_pages_of_rules_are_current():
+    pages = {page: page.read_text(encoding="utf-8") for page in target_rules.written()}
+    assert pages == target_rules.render(), "run `python -m scripts.target_rules`"
 
 
 def test_a_target_that_is_not_emulated_is_not_taken_for_a_typo():

@@ -5,9 +5,11 @@ from itertools import groupby
 
 from tfemu.delegate.partitioning import Partition
 from tfemu.delegate.targets.checks import tensor_rule
+from tfemu.delegate.targets.hazards import half_precision
 from tfemu.delegate.targets.node import ModelGraph, ModelNode
-from tfemu.delegate.targets.operands import TENSORS
+from tfemu.delegate.targets.operands import TENSORS, activation
 from tfemu.delegate.targets.rule import Rule, none_of, one_of, rule
+from tfemu.delegate.targets.target import table
 from tfemu.parsers.model import Model
 from tfemu.parsers.options import StableHLOCompositeOptions
 
@@ -39,6 +41,20 @@ def _no_initialiser(node: ModelNode) -> list[int]:
 MODEL_RULES = (
     _stateless.causing("LiteRT's compiler cannot read the model"),
     _no_initialiser.causing("LiteRT's compiler drops the code that initialises variables and tables"),
+)
+
+
+@rule("fused-tanh", "the fused activation", none_of("TANH"), "Export TANH as an operator of its own.")
+def _fused_tanh(node: ModelNode) -> list[str]:
+    return [activation(node)]
+
+
+WARNINGS = table(
+    *half_precision("65504 or infinity").items(),
+    (
+        "ADD SUB MUL DIV CONV_2D CONV_3D DEPTHWISE_CONV_2D FULLY_CONNECTED AVERAGE_POOL_2D MAX_POOL_2D",
+        [_fused_tanh.causing("the NPU applies what LiteRT's CPU kernels leave out")],
+    ),
 )
 
 

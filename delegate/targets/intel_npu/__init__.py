@@ -6,7 +6,7 @@ from tfemu.delegate.targets import hazards, plugins
 from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.family import Family
 from tfemu.delegate.targets.intel_npu import failures, rules
-from tfemu.delegate.targets.target import Target, TargetBackend
+from tfemu.delegate.targets.target import Target, TargetBackend, table
 from tfemu.delegate.targets.unmodelled import unmodelled
 
 _ARITHMETIC = unmodelled("intel-npu")
@@ -22,8 +22,8 @@ def intel_npu() -> Target:
         backends=(
             TargetBackend(
                 rules.OPERATORS,
-                warnings=hazards.half_precision("65504 or infinity"),
-                common_warnings=rules.WARNINGS,
+                warnings=table(*plugins.WARNINGS.items(), *rules.WRONG_RESULTS.items()),
+                common_warnings=rules.DYNAMIC_SHAPES,
             ),
         ),
         compiled_operator=plugins.DISPATCH,

@@ -20,21 +20,21 @@ def _input_rank(node: ModelNode) -> list[int]:
 
 
 @rule(
-    "stored-rank",
-    "the stored rank of each tensor that comes from the CPU",
-    "its true rank",
+    "stored-shape",
+    "the stored shape of each tensor that comes from the CPU",
+    "its true shape",
     "Convert with every input size fixed.",
 )
-def _true_ranks(node: ModelNode) -> Iterator[str]:
+def _true_shapes(node: ModelNode) -> Iterator[str]:
     for x in node.inputs():
         writer = node.writer_of(x)
-        if writer and writer.index not in node.graph.delegated and len(stored_shape(x)) != len(x.shape):
-            yield f"{len(stored_shape(x))} for rank {len(x.shape)}"
+        if writer and writer.index not in node.graph.delegated and stored_shape(x) != x.shape:
+            yield f"{list(stored_shape(x))} for {list(x.shape)}"
 
 
 BEFORE_PARTITIONING = (_input_rank.causing(COMPILATION_FAILS),)
 _CONVERSION_RULES = (
-    _true_ranks,
+    _true_shapes,
     NO_SIGN_BIT.when("except for TRANSPOSE_CONV", lambda node: node.name != "TRANSPOSE_CONV"),
     # OpenVINO cannot transpose 4-bit weights of rank 4.
     tensor_rule(WEIGHTS, "type", lambda x: x.type_name, none_of("int4"), "Use int8 weights.").on("CONV_2D"),

@@ -1,11 +1,11 @@
 """What LiteRT's plug-in for Intel selects. It goes by an operator's name, and looks at no type or shape."""
 
-from tfemu.delegate.targets.checks import constant
+from tfemu.delegate.targets.checks import activations, constant, option
 from tfemu.delegate.targets.dynamic import static_outputs
 from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import input_at
 from tfemu.delegate.targets.plugins import composites
-from tfemu.delegate.targets.rule import rule
+from tfemu.delegate.targets.rule import one_of, rule
 from tfemu.delegate.targets.target import table
 from tfemu.parsers.operators import COMPARISONS
 
@@ -34,7 +34,29 @@ def _fixed_inputs(node: ModelNode) -> list[str]:
 
 
 # The plug-in's source gives this as its reason for refusing a TOPK_V2 with a computed k.
-WARNINGS = tuple(
+DYNAMIC_SHAPES = tuple(
     each.causing("the NPU's compiler may reject the dynamic shape")
     for each in (_fixed_inputs, static_outputs)
+)
+
+
+@rule("mirror-mode", "the mode", "REFLECT", "Join slices of the input with CONCATENATION.")
+def _reflects(node: ModelNode) -> list[str]:
+    return ["SYMMETRIC"] * (node.option("mode") != 0)
+
+
+@rule("one-hot-axis", "the new axis", "the last", "Put the new axis last, and TRANSPOSE the result.")
+def _last_axis(node: ModelNode) -> list[int]:
+    return [node.option("axis") for y in node.outputs() if node.option("axis") not in (-1, len(y.shape) - 1)]
+
+
+# Each is an option that gets lost on its way to OpenVINO.
+WRONG_RESULTS = table(
+    ("TRANSPOSE_CONV", [activations("NONE").causing("the activation is left out")]),
+    ("MIRROR_PAD", [_reflects.causing("the padding is reflected all the same")]),
+    ("ONE_HOT", [_last_axis.causing("the axis is put last all the same")]),
+    (
+        "STRIDED_SLICE",
+        [option("offset", one_of(False), "Give the ends.").causing("the lengths are taken for ends")],
+    ),
 )

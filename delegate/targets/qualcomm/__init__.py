@@ -27,7 +27,7 @@ def qualcomm() -> Target:
         backends=(
             TargetBackend(
                 rules.OPERATORS,
-                warnings=hazards.half_precision("65504 or infinity"),
+                warnings=plugins.WARNINGS,
                 common_warnings=rules.WARNINGS,
             ),
         ),

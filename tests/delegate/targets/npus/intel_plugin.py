@@ -25,7 +25,7 @@ LIBS = os.environ.get("TFEMU_OPENVINO_LIBS")
 _BATCH = 48
 
 
-def _run(command, content, device="npu"):
+def run_tool(command, content, device="npu"):
     """Return the tool's output file, or None if it fails, and its log."""
     litert = Path(find_spec("ai_edge_litert").origin).parent
     with tempfile.TemporaryDirectory() as folder:
@@ -42,13 +42,15 @@ def _run(command, content, device="npu"):
             f"--intel_openvino_graph_backends={device}",
             "--intel_openvino_enable_weight_sharing=false",
         ]
+        if device == "cpu":
+            arguments.append("--intel_openvino_configs_map=INFERENCE_PRECISION_HINT=f32")
         done = subprocess.run(arguments, env=os.environ | {"LD_LIBRARY_PATH": LIBS}, capture_output=True)
         return None if done.returncode else result.read_bytes(), done.stderr.decode(errors="replace")
 
 
 def _cause(log):
-    """Return the first error after the plug-in has started, on one line."""
-    lines = log[log.find("Load Model") :].splitlines()
+    """Return the first error that is fatal, on one line."""
+    lines = [line for line in log[log.find("Load Model") :].splitlines() if "decoder.cc" not in line]
     first = next((at for at, line in enumerate(lines) if re.match("ERROR|.*not supported: ", line)), None)
     return "it crashes" if first is None else " ".join(lines[first : first + 4])[:400]
 
@@ -92,7 +94,7 @@ def _ends(operator):
 def placed(model):
     """Return what the plug-in selects, without compiling it."""
     named = with_unique_names(model)
-    content, log = _run("partition", write_model(named))
+    content, log = run_tool("partition", write_model(named))
     if content is None:
         return Answer(_cause(log))
     count = int(re.search(r"yielded (\d+) new subgraphs", log)[1])
@@ -107,7 +109,7 @@ def answer(model):
     if not found.partitions:
         return found
     device = "npu" if found.partitions == 1 else "cpu"
-    content, log = _run("apply", write_model(with_unique_names(model)), device)
+    content, log = run_tool("apply", write_model(with_unique_names(model)), device)
     steps = re.findall("Using Intel OpenVINO device|Compiling partition", log)
     return found if content or steps[-1:] == ["Compiling partition"] else Answer(_cause(log))
 

@@ -5,9 +5,15 @@ from dataclasses import replace
 import numpy as np
 from flatbuffers import flexbuffers
 
-from tests.delegate.targets.probe import Probe
+from tests.delegate.targets.probe import Probe, computed, data, ints, probe, stored
 from tests.support.models import ModelBuilder
-from tfemu.parsers.options import CallOnceOptions, StableHLOCompositeOptions
+from tfemu.parsers.options import (
+    CallOnceOptions,
+    OneHotOptions,
+    ReshapeOptions,
+    StableHLOCompositeOptions,
+    StridedSliceOptions,
+)
 
 SHAPE = [1, 4]
 
@@ -66,4 +72,24 @@ def patterns():
         "a call of the CPU, partly refused": composite("odml.cpu_call", "TANH", "NEG"),
         "a call of the NPU": composite("odml.npu_call", "TANH"),
     }
-    return [Probe(*each) for each in models.items()]
+    x, y = data(SHAPE, "float32"), data([2, 2], "float32")
+    return [
+        *(Probe(*each) for each in models.items()),
+        probe("RESHAPE", [x], y, ReshapeOptions((2, 2))),
+        probe("RESHAPE", [x, computed(ints([2, 2]))], y),
+    ]
+
+
+def lost_options():
+    """Return probes of the options that the plug-in's source does not hand on."""
+    on, off = (stored(data((), "float32"), value) for value in (1, 0))
+    bounds = [ints([2]), ints([4]), ints([1])]
+    return [
+        probe("ONE_HOT", [data([3], "int32"), ints(3), on, off], data([3, 3], "float32"), OneHotOptions(0)),
+        probe(
+            "STRIDED_SLICE",
+            [data([8], "float32"), *bounds],
+            data([4], "float32"),
+            StridedSliceOptions(offset=True),
+        ),
+    ]

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tfemu.delegate.targets import hazards, plugins
+from tfemu.delegate.targets import plugins
 from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.family import Family
 from tfemu.delegate.targets.intel_npu import failures, rules

@@ -6,7 +6,7 @@ so these rules come from the plug-in's open source alone, and are an upper bound
 
 from functools import partial
 
-from tfemu.delegate.targets import hazards, plugins
+from tfemu.delegate.targets import plugins
 from tfemu.delegate.targets.arm_cpu import ARM_CPU
 from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.family import Family

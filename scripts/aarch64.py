@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scripts.debian import Archive
-from scripts.wheels import OWN_VERSION, install_wheels, requirements_of_tests
+from scripts.wheels import OWN_VERSION, install_wheels, register_project, requirements_of_tests
 
 RELEASE = "trixie"
 PYTHON_VERSIONS = {"bookworm": "3.11", "trixie": "3.13"}
@@ -34,7 +34,7 @@ CPU revision\t: 1
 LAUNCHER = """\
 #!/bin/sh
 here=$(dirname "$(realpath "$0")")
-export PYTHONHOME="$here/root/usr" PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}$here/site"
+export UNDER_QEMU=1 PYTHONHOME="$here/root/usr" PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}$here/site"
 exec qemu-aarch64 -cpu cortex-a76 -0 "$here/python" -L "$here/root" \\
     "$here/root/usr/bin/python{version}" "$@"
 """
@@ -69,4 +69,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     chosen = next((name for name, version in PYTHON_VERSIONS.items() if version == OWN_VERSION), RELEASE)
-    make_python(parser.parse_args().folder, requirements_of_tests(), release=chosen)
+    home = parser.parse_args().folder
+    make_python(home, requirements_of_tests(), release=chosen)
+    register_project(home / "site")

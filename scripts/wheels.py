@@ -7,11 +7,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 OWN_VERSION = "{}.{}".format(*sys.version_info)
+_PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
 
 
 def requirements_of_tests() -> list[str]:
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-    return [*project["dependencies"], "hypothesis", "pytest"]
+    return [*_PROJECT["dependencies"], "hypothesis", "pytest"]
+
+
+def register_project(site: Path) -> None:
+    """The tests take tfemu's code from the checkout, but it reads its version from what is installed."""
+    name, version = _PROJECT["name"], _PROJECT["version"]
+    (folder := site / f"{name}-{version}.dist-info").mkdir(exist_ok=True)
+    (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
 
 
 def install_wheels(site: Path, version: str, platforms: Sequence[str], requirements: Sequence[str]) -> None:

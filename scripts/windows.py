@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from scripts.wheels import OWN_VERSION, install_wheels, requirements_of_tests
+from scripts.wheels import OWN_VERSION, install_wheels, register_project, requirements_of_tests
 
 # Later releases of typer import pydantic, which needs a library that Wine 8 lacks. pip reads markers
 # for this machine, and so would leave out colorama.
@@ -37,6 +37,7 @@ def make_python(folder: Path) -> None:
     create = ["micromamba", "create", "--yes", "--quiet", "--platform", "win-64", "--channel", "conda-forge"]
     subprocess.run([*create, "--no-pyc", "--prefix", folder / "root", f"python={OWN_VERSION}"], check=True)
     install_wheels(folder / "site", OWN_VERSION, ["win_amd64"], [*requirements_of_tests(), *FOR_WINE])
+    register_project(folder / "site")
     environment = os.environ | SETTINGS | {"WINEPREFIX": str(folder / "prefix")}
     subprocess.run(["wine", "winecfg", "-v", "win10"], check=True, env=environment)
 

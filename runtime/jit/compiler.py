@@ -101,8 +101,13 @@ class Library:
         _require_executable_memory()
         symbols = {routine: symbol(routine, machine) for routine in routines}
         cache, compiled = CodeCache(), False
+        # Code reaches its constants by 32-bit offsets, and Windows can place two blocks further apart than
+        # that. llvmlite's own memory manager, which is the default on Arm, takes one block for both.
+        use_lmm = True if os.name == "nt" else None
         # The engine takes the target machine for its own.
-        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _new_target(machine))
+        self._engine = binding.create_mcjit_compiler(
+            binding.parse_assembly(""), _new_target(machine), use_lmm
+        )
         for name, routine in {name: routine for routine, name in symbols.items()}.items():
             if (code := cache.load(name)) is None:
                 code, compiled = compile_object(routine, machine), True

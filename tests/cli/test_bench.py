@@ -83,6 +83,7 @@ def test_the_terminal_shows_the_slowest_layers_unless_asked_for_all():
     assert "GMAC/s" in full
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="no file can have such a name")
 def test_markdown_has_a_row_for_each_model_and_keeps_names_as_text(dense):
     odd = dense.with_name("a|<b>.tflite")
     odd.write_bytes(dense.read_bytes())

@@ -21,7 +21,7 @@ def model(tmp_path):
 
 
 def held(model, lines, *arguments):
-    (log := model.with_suffix(".log")).write_text("\r\n".join(lines), encoding="utf-8")
+    (log := model.with_suffix(".log")).write_text("\r\n".join(lines), encoding="utf-8", newline="")
     outcome = run_cli("report", model, "--log", log, "--json", *arguments)
     (target,) = outcome.json["targets"]
     found = [

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -147,6 +149,8 @@ CASES = [
 
 @each_case(CASES)
 def test_matches_litert(case):
+    if sys.platform == "win32" and case.id.startswith("LSTM-uint8"):
+        pytest.skip("LiteRT takes its optimised product here, which rounds otherwise in the Windows build")
     case.check()
 
 

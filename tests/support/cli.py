@@ -27,7 +27,7 @@ class Outcome:
         assert self.status == 2
         (line,) = self.stderr.splitlines()
         assert line.startswith("error: ")
-        assert "a bug in tfemu" not in line
+        assert "a bug in tfemu" not in line, line
         return line
 
 

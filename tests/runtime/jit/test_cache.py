@@ -210,6 +210,7 @@ def growth_with_compiling():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif("UNDER_QEMU" in os.environ, reason="would measure qemu's memory")
 @pytest.mark.parametrize("measure", [growth_with_interpreters, growth_with_compiling])
 def test_memory_does_not_grow(in_child, measure):
     resident, maps, threads = in_child(measure)

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -85,7 +86,9 @@ FLUSHING = (UnaryOp.LOGISTIC, UnaryOp.ERFC)
 """These may give 0 in place of a subnormal number."""
 
 
-_POW = ctypes.CFUNCTYPE(*[ctypes.c_double] * 3)(("pow", ctypes.CDLL(None)))
+_POW = ctypes.CFUNCTYPE(*[ctypes.c_double] * 3)(
+    ("pow", ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None))
+)
 
 
 def floats():

@@ -196,6 +196,7 @@ def fork_while(activity):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.skipif("UNDER_QEMU" in os.environ, reason="qemu aborts if a fork starts threads")
 @pytest.mark.parametrize("activity", ["compiling", "running"])
 def test_a_forked_child_compiles_and_has_helpers_of_its_own(in_child, activity):
     assert in_child(fork_while, activity) == 0

@@ -1,6 +1,6 @@
 // The drawing of the graph. A node stands for an operator, or for all the operators of a closed fold.
 
-const LONGEST_LABEL = 20;
+const LONGEST_LABEL = 19;
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
 class GraphView {
@@ -69,7 +69,7 @@ class GraphView {
     this.shape(group, "rect", box);
     this.shape(group, "title", {}, fold?.title ?? `${labelOf(first)} ${first.module}`.trim());
     const name = fold
-      ? shorten(fold.name.split(".").at(-1), LONGEST_LABEL + 2 - fold.numbers.length) + fold.numbers
+      ? shorten(fold.name.split(".").at(-1), LONGEST_LABEL + 3 - fold.numbers.length) + fold.numbers
       : shorten(first.composite || first.op, LONGEST_LABEL);
     this.shape(group, "text", { class: "name", y: -3 }, name);
     Object.assign(node, { group, caption: this.shape(group, "text", { y: 12 }) });

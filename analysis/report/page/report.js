@@ -16,7 +16,9 @@ const chosenOperator = () => operatorsById.get(view.op);
 
 // Changes in a row by the same gesture, such as typing, make one step of the history.
 function change(changes, gesture = null) {
-  const next = { ...view, ...changes };
+  // A fold that opened for the selection stays open, or the table would jump at the next click.
+  const open = view.open === "all" ? "all" : folds.filter((fold) => !closed.has(fold)).map(({ number }) => number).join(".");
+  const next = { ...view, open, ...changes };
   writeAddress(next, gesture !== null && gesture === lastGesture);
   lastGesture = gesture;
   render(next);

@@ -270,6 +270,9 @@ def test_repeated_blocks_fold_without_hiding_what_is_refused(show):
     page.type("#search", "block[7] sign")
     page.click(ROWS)
     assert selection(page) == ["22"] * 3
+    page.type("#search", " ")
+    page.click(row(0))
+    assert len(page.each(ROWS)) == 120, "a block that opened for the selection stays open"
 
 
 @pytest.mark.parametrize(

@@ -90,9 +90,12 @@ def quantize(
     from tfemu.analysis.quantizing.recipes import Scheme
     from tfemu.analysis.text import json_text
     from tfemu.cli.views.quantize import print_result, shown_progress
+    from tfemu.parsers.compiled import compiled_for
     from tfemu.parsers.reader import read_model
 
-    read_model(model)  # What is wrong with the file matters more than a missing option.
+    # What is wrong with the file matters more than a missing option.
+    if compiled := next(filter(None, map(compiled_for, read_model(model).subgraphs[0].operators)), None):
+        raise InputError(compiled)
     goal = Goal(min_cosine, max_drop)
     if dataset is None:
         raise InputError("give --dataset with samples like those that the model will see")

@@ -16,7 +16,8 @@ from tfemu.delegate.rewrites.core.wires import Op, in_order
 from tfemu.delegate.rewrites.interface.change import Circumstances
 from tfemu.delegate.targets import Target
 from tfemu.errors import Error
-from tfemu.parsers.model import Model
+from tfemu.parsers.model import ABSENT, Model
+from tfemu.parsers.operators import facts_of
 
 Sites: TypeAlias = tuple[tuple[int, int], ...]
 
@@ -24,6 +25,7 @@ Sites: TypeAlias = tuple[tuple[int, int], ...]
 _MOST_OPERATORS = 10_000
 _MOST_BLOCKERS = 8
 _MOST_CHECKED_WORK = 1 << 24
+_LONGEST_LIST = 1024
 _MOST_STEPS_SHOWN = 5
 
 
@@ -53,13 +55,27 @@ def advise(model: Model, target: Target, blockers: Sequence[Sites]) -> Mapping[S
     """Return advice for those of the blockers, given as their operators, that rewrites remove."""
     if sum(len(subgraph.operators) for subgraph in model.subgraphs) > _MOST_OPERATORS:
         return {}
-    blockers = blockers[:_MOST_BLOCKERS]
+    blockers = [
+        sites
+        for sites in blockers[:_MOST_BLOCKERS]
+        if not any(_has_a_huge_list(model, *site) for site in sites)
+    ]
     try:
         found = _by_search(model, target, blockers, may_round=False)
         found |= _by_search(model, target, [each for each in blockers if each not in found], may_round=True)
         return found | _by_interface(model, target, [each for each in blockers if each not in found])
     except Error:
         return {}  # A report also describes models that cannot be run, and so cannot be fixed.
+
+
+def _has_a_huge_list(model: Model, number: int, index: int) -> bool:
+    """A search would read a damaged file's list of axes again for each trial."""
+    subgraph = model.subgraphs[number]
+    operator = subgraph.operators[index]
+    lists = (
+        i for at in facts_of(operator.name).shape_inputs for i in operator.inputs[at : at + 1] if i != ABSENT
+    )
+    return any(subgraph.tensors[i].is_constant and subgraph.tensors[i].size > _LONGEST_LIST for i in lists)
 
 
 def _by_search(

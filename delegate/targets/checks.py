@@ -80,7 +80,9 @@ def option(name: str, allowed: Allowed, hint: str) -> Rule:
 
 def each_value(position: int, role: str, allowed: Allowed, hint: str) -> Rule:
     """Return a rule on the values of a constant input."""
-    return Rule(f"{role}-values", f"each {role}", allowed, lambda node: node.values(position), hint)
+    return Rule(
+        f"{role}-values", f"each {role}", allowed, lambda node: dict.fromkeys(node.values(position)), hint
+    )
 
 
 def activations(names: str) -> Rule:

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from flatbuffers.table import Table
-
 from tfemu.errors import ModelError
 from tfemu.limits import Limit
 from tfemu.parsers.containers.member import Container, Content, Member
@@ -63,7 +61,7 @@ def open_bundle(data: memoryview) -> Container:
 
 
 def _sections(header: memoryview) -> Iterator[_Section]:
-    root = Table(header, _PREFIX.size + struct.unpack_from("<I", header, _PREFIX.size)[0])
+    root = _table(header, _PREFIX.size + struct.unpack_from("<I", header, _PREFIX.size)[0])
     for table in _children(_child(root, 1), 0):
         code = header[_field(table, 3)]
         kind, content = _SECTIONS.get(code, ("data", Content.OTHER))
@@ -79,6 +77,12 @@ def _text_items(section: Any) -> dict[str, str]:
     return {_text(item): _text(_child(item, 2)) for item in texts}
 
 
+def _table(data: memoryview, position: int) -> Any:
+    from flatbuffers.table import Table  # A plain model is read without this package.
+
+    return Table(data, position)
+
+
 def _field(table: Any, slot: int) -> int:
     offset = table.Offset(4 + 2 * slot)
     if not offset:
@@ -87,7 +91,7 @@ def _field(table: Any, slot: int) -> int:
 
 
 def _child(table: Any, slot: int) -> Any:
-    return Table(table.Bytes, table.Indirect(_field(table, slot)))
+    return _table(table.Bytes, table.Indirect(_field(table, slot)))
 
 
 def _children(table: Any, slot: int) -> list[Any]:
@@ -95,7 +99,7 @@ def _children(table: Any, slot: int) -> list[Any]:
     count = table.VectorLen(offset) if offset else 0
     if count > _MOST_ENTRIES:
         raise IndexError(count)
-    return [Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * at)) for at in range(count)]
+    return [_table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * at)) for at in range(count)]
 
 
 def _text(table: Any) -> str:

@@ -7,7 +7,6 @@ import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 
@@ -47,10 +46,14 @@ class Team:
         self._board[Board.YIELD : Board.RELEASE + 1] = _board_functions()
         self._board[Board.SIZE + Alarm.LOCK :: Alarm.SIZE] = [_new_held_lock() for _ in range(1, threads)]
         self.board_address = self._board.ctypes.data
-        # If the system refuses a thread, the others do its share.
-        with suppress(RuntimeError):
+        try:
             for number in range(1, threads):
                 threading.Thread(target=self._serve, args=[number], name="tfemu-helper", daemon=True).start()
+        except RuntimeError as error:
+            # If the system refuses a thread, the others do its share. But Ctrl-C inside `start` can
+            # come out as an error about its lock, and must not be lost.
+            if isinstance(error.__context__, KeyboardInterrupt):
+                raise error.__context__ from None
 
     def _serve(self, number: int) -> None:
         """This frame keeps the team, and so the helper's board and code, for the life of the process."""

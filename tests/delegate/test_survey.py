@@ -3,6 +3,7 @@ import pytest
 
 from tests.support.graphs import labels
 from tests.support.models import ModelBuilder
+from tfemu.delegate.lowering.walk import join
 from tfemu.delegate.survey import survey
 from tfemu.errors import ModelError
 from tfemu.parsers.options import PackOptions
@@ -22,7 +23,7 @@ def test_a_composition_has_its_operators_inputs_and_outputs():
     b.op("PACK", parts, [y := b.tensor([], np.float32)], PackOptions(2, 1))
     found = survey(b.model([y]), 0, evaluate)
     pack = found.compositions[0]
-    assert pack.labels == labels(found.graph([0], [y])) == ["Reshape", "Reshape", "Concat"]
+    assert pack.labels == labels(join([pack], [pack.outputs[y]])) == ["Reshape", "Reshape", "Concat"]
     assert (list(pack.inputs), pack.outputs[y].shape) == (parts, (2, 2, 3))
     assert all(node.origins == {0} for node in pack.nodes)
 
@@ -35,7 +36,7 @@ def test_a_composition_is_refused_whole():
     y = tile(b, x, [2])
     found = survey(b.model([y]), 0, evaluate)
     assert list(found.refusals) == [0]
-    rest = found.graph([0, 1], [y])
+    rest = join(found.compositions.values(), [found.values[y]])
     assert (labels(rest), rest.inputs) == (["Tile"], (found.values[x],))
 
 

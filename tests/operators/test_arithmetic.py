@@ -213,7 +213,9 @@ def test_small_quantized_dividends_give_the_nearest_code():
 
 
 def test_negative_integer_exponent_is_an_error():
-    assert_fails(Case("POW", [fed([2], np.int32), fed([-1], np.int32)], Out(np.int32)), RunError, "power -1")
+    assert_fails(
+        Case("POW", [fed([2], np.int32), fed([-1], np.int32)], Out(np.int32)), RunError, "negative power"
+    )
 
 
 def test_shapes_that_do_not_broadcast_are_quoted():

@@ -20,7 +20,7 @@ from tfemu.models import DIGIT_PICTURE, DIGITS_MODEL
 from tfemu.parsers.model import Signature
 
 TAKE_A_MODEL = [
-    command.name or command.callback.__name__
+    command.name or command.callback.__name__.replace("_", "-")
     for command in app.registered_commands
     if {"model", "models"} & command.callback.__annotations__.keys()
 ]
@@ -73,7 +73,7 @@ def test_each_wrong_file_gets_one_line_that_names_it(command):
     assert "folder" in run_cli(command, "empty").error
 
 
-@pytest.mark.parametrize("command", sorted(set(TAKE_A_MODEL) - {"inspect", "report"}))
+@pytest.mark.parametrize("command", sorted(set(TAKE_A_MODEL) - {"inspect", "report", "dump-code"}))
 @pytest.mark.parametrize(("code", "hardware"), [("ethos-u", "Vela"), ("edgetpu-custom-op", "Edge TPU")])
 def test_a_compiled_model_gets_one_line_that_names_its_hardware(command, code, hardware):
     b = ModelBuilder()

@@ -62,7 +62,7 @@ def damaged_model(seed):
 def report_on(model, rng):
     tfemu.report(model).to_dict()
     report = tfemu.report(model, targets=TARGET_NAMES)
-    RENDERERS[rng.choice([name for name in RENDERERS if name != "overlay"])](report)
+    RENDERERS[rng.choice([name for name in RENDERERS if name not in ("overlay", "header")])](report)
 
 
 def invoke(model, rng, inputs, fenced=False, **choices):

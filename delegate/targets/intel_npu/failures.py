@@ -21,14 +21,14 @@ def _input_rank(node: ModelNode) -> list[int]:
 
 @rule(
     "stored-shape",
-    "the stored shape of each tensor that comes from the CPU",
+    "the stored shape of each tensor that enters a partition",
     "its true shape",
     "Convert with every input size fixed.",
 )
 def _true_shapes(node: ModelNode) -> Iterator[str]:
     for x in node.inputs():
-        writer = node.writer_of(x)
-        if writer and writer.index not in node.graph.delegated and stored_shape(x) != x.shape:
+        writer = node.writer_of(x) if stored_shape(x) != x.shape else None
+        if writer and not node.graph.delegated.issuperset(range(writer.index, node.index)):
             yield f"{list(stored_shape(x))} for {list(x.shape)}"
 
 

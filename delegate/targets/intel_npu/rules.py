@@ -1,5 +1,7 @@
 """What LiteRT's plug-in for Intel selects. It goes by an operator's name, and looks at no type or shape."""
 
+from collections.abc import Iterator
+
 from tfemu.delegate.targets.checks import activations, constant, option
 from tfemu.delegate.targets.dynamic import static_outputs
 from tfemu.delegate.targets.node import ModelNode
@@ -26,17 +28,18 @@ OPERATORS = table(
 )
 
 
-@rule("free-size", "each size of the model's inputs", "fixed", "Convert with every input size fixed.")
-def _fixed_inputs(node: ModelNode) -> list[str]:
-    tensors = node.graph.subgraph.tensors
-    edges = [tensors[at] for at in node.input_indices() if at in node.graph.subgraph.inputs]
-    return ["left free" for x in edges if -1 in (x.shape_signature or ())]
+@rule(
+    "dynamic-input", "the size of each input from the CPU", "known before the model runs", static_outputs.hint
+)
+def _static_inputs(node: ModelNode) -> Iterator[str]:
+    for writer in map(node.writer, range(len(node.operator.inputs))):
+        if writer and writer.index not in node.graph.delegated:
+            yield from static_outputs.measure(writer)
 
 
-# The plug-in's source gives this as its reason for refusing a TOPK_V2 with a computed k.
 DYNAMIC_SHAPES = tuple(
-    each.causing("the NPU's compiler may reject the dynamic shape")
-    for each in (_fixed_inputs, static_outputs)
+    each.causing("compilation may fail, as the plug-in takes the stored shape for the true one")
+    for each in (_static_inputs, static_outputs)
 )
 
 

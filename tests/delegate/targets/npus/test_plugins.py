@@ -61,6 +61,15 @@ def test_one_tensor_that_qualcomm_cannot_describe_stops_the_model():
     assert not assess(with_variable(), "qualcomm").runs
 
 
+def test_intel_warns_of_an_input_whose_size_the_data_decides():
+    b = ModelBuilder()
+    b.op("WHERE", [b.input([4], np.bool_)], [found := b.tensor([1, 1], np.int64)])
+    b.op("CAST", [found], [y := b.tensor([1, 1], np.float32)])
+    assert [each.rule for each in assess(b.model([y]), "intel-npu").operators[1].warnings] == [
+        "dynamic-input"
+    ]
+
+
 def test_qualcomm_warns_that_it_takes_a_free_size_for_one():
     for tensor, rules in ((ROW, []), (X, ["free-size"])):
         free = replace(tensor, shape_signature=(-1, 4))

@@ -9,7 +9,7 @@ from tfemu.delegate.targets.dynamic import static_outputs
 from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.family import Family
 from tfemu.delegate.targets.gpu.rules import held_back
-from tfemu.delegate.targets.gpu_classic import builder, kernels, opengl, rules
+from tfemu.delegate.targets.gpu_classic import builder, kernels, merging, opengl, rules
 from tfemu.delegate.targets.target import Target, TargetBackend, table
 from tfemu.errors import InputError
 from tfemu.parsers.names import match
@@ -56,13 +56,19 @@ def gpu_classic(version: str = "2026.06", api: str = "opencl", precision: str | 
             TargetBackend(
                 rules.operators(is_2024=version == "2024.09", splits=api != "opengl"),
                 common=rules.COMMON,
-                warnings=table(*builder.WRONG_RESULTS, *shaders.WRONG_RESULTS, *half_precision),
+                warnings=table(
+                    *builder.WRONG_RESULTS, *merging.WRONG_RESULTS, *shaders.WRONG_RESULTS, *half_precision
+                ),
+                common_warnings=(*merging.WRONG_FOR_ANY, *opengl.WRONG_FOR_ANY * (api == "opengl")),
             ),
         ),
         subgraph_rules=(dynamic,),
         model_rules=(dynamic,),
         prepare_rules=(
-            *(each.causing("the delegate cannot build its graph") for each in builder.FAILURES),
+            *(
+                each.causing("the delegate cannot build its graph")
+                for each in (*builder.FAILURES, *merging.FAILURES)
+            ),
             *(each.causing(f"{_APIS[api]} cannot compile the graph") for each in shaders.FAILURES),
         ),
         held_back=held_back,

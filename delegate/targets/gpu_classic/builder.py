@@ -12,11 +12,8 @@ from tfemu.delegate.targets.gpu.layout import (
     TO_RANK_4,
     bhwc,
     channels,
-    gpu_readers,
-    is_quantized,
     is_slice_of,
     is_stored,
-    leaves_the_gpu,
     repeats_an_input,
     run_time_inputs,
     stored_inputs,
@@ -85,31 +82,6 @@ def _same_input(node: ModelNode) -> Iterator[str]:
     for x, y in data_pairs(node)[:1] if repeats_an_input(node) else ():
         if node.name != "PACK" or is_slice_of(x.shape, y.shape, node.option("axis")):
             yield "one tensor twice"
-
-
-def _changes_nothing(node: ModelNode) -> bool:
-    if node.name not in ("RESHAPE", "SLICE", "STRIDED_SLICE") or node.index not in node.graph.delegated:
-        return False
-    is_copy = any(bhwc(x.shape) == bhwc(y.shape) and not is_quantized(y) for x, y in data_pairs(node))
-    return is_copy and not leaves_the_gpu(node)
-
-
-def _source(node: ModelNode, index: int) -> int:
-    while (writer := node.graph.writers.get(index)) and _changes_nothing(writer):
-        index = writer.operator.inputs[0]
-    return index
-
-
-@rule(
-    "idle-copy",
-    "a reshape or slice that changes nothing",
-    "read apart from its own input",
-    "Remove the reshape or the slice.",
-)
-def _copy_meets_its_source(node: ModelNode) -> list[str]:
-    """Once the copy is gone, its reader has one value twice, which the delegate's graph cannot hold."""
-    indices = set(node.input_indices())
-    return ["read with it"] * (len({_source(node, index) for index in indices}) < len(indices))
 
 
 @rule("constant-batch", "a constant of rank 4", "of batch 1", "Feed it as an input, or split the batch.")
@@ -190,7 +162,6 @@ _FIRST = input_at(0, "first input")
 FAILURES = (
     rank(at_least(1), _HELD),
     _one_scale,
-    _copy_meets_its_source,
     _sparse_reader,
     _same_input.when(
         "for an elementwise operator but ADD and MUL", lambda node: node.name in ORDERED.split()
@@ -244,24 +215,6 @@ def _output_layout(node: ModelNode) -> Iterator[str]:
             yield f"{list(y.shape)} from {list(x.shape)}"
 
 
-@rule(
-    "merged-padding",
-    "padding of the height or width",
-    "read by no pooling, and by a convolution only if it is zeros",
-    "Join constants to the tensor with CONCATENATION, or use the reader's own SAME padding.",
-)
-def _merged_padding(node: ModelNode) -> Iterator[str]:
-    paddings, readers = node.values(1), gpu_readers(node)
-    is_spatial = len(paddings) == 8 and any(paddings) and not any(paddings[:2] + paddings[6:])
-    if is_spatial and len(readers) == 1 and not any(map(is_quantized, node.outputs())):
-        merging = f"{POOLS} CONV_2D DEPTHWISE_CONV_2D" if has_fill_value(node) else POOLS
-        yield from (f"read by {each.name}" for each in readers if each.name in merging.split())
-
-
-def has_fill_value(node: ModelNode) -> bool:
-    return any(x.data is None or any(bytes(x.data)) for x in node.inputs(2))
-
-
 @rule("fused-tanh", "the fused activation", none_of("TANH"), "Export it as an operator of its own.")
 def _fused_tanh(node: ModelNode) -> list[str]:
     return [activation(node)]
@@ -284,7 +237,6 @@ def _ignored(name: str, hint: str) -> Rule:
 WRONG_RESULTS = (
     (BINARY, [_broadcast_layout.causing("the wrong axes are paired")]),
     ("FULLY_CONNECTED MEAN", [_output_layout.causing("the result is written to the wrong places")]),
-    ("PAD PADV2", [_merged_padding.causing("it becomes the reader's own padding, which has other values")]),
     (PADS, [_padding_of_rank_3.causing("the first axis is taken for the height")]),
     (f"{PADS} SLICE", [types("int32", input_at(1, "second input")).causing("its values are misread")]),
     ("BATCH_MATMUL", [_ignored(name, "TRANSPOSE the operand first.") for name in ("adj_x", "adj_y")]),

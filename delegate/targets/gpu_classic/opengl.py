@@ -6,21 +6,35 @@ from tfemu.delegate.targets.gpu.layout import (
     batch,
     bhwc,
     channels,
+    is_quantized,
+    leaves_the_gpu,
     run_time_inputs,
     stored_inputs,
     widens_constant,
     with_leading_ones,
 )
-from tfemu.delegate.targets.gpu_classic.builder import has_fill_value, held_tensors, is_binary
+from tfemu.delegate.targets.gpu_classic.builder import held_tensors, is_binary
 from tfemu.delegate.targets.gpu_classic.kernels import operand_shapes
-from tfemu.delegate.targets.gpu_classic.rules import BINARY, CONVOLUTIONS, PADS, REDUCTIONS, RESIZES, SELECTS
+from tfemu.delegate.targets.gpu_classic.merging import COPY_THE_OUTPUT, final_readers, has_fill_value, source
+from tfemu.delegate.targets.gpu_classic.rules import (
+    BINARY,
+    CONVOLUTIONS,
+    ORDERED,
+    PADS,
+    REDUCTIONS,
+    RELUS,
+    RESIZES,
+    SELECTS,
+    UNARY,
+)
 from tfemu.delegate.targets.node import ModelNode
-from tfemu.delegate.targets.operands import data_pairs
+from tfemu.delegate.targets.operands import activation, data_pairs
 from tfemu.delegate.targets.rule import at_most, none_of, one_of, rule
 from tfemu.parsers.model import Shape
 from tfemu.parsers.operators import COMPARISONS
 
 _NO_SHADER = f"{COMPARISONS} {REDUCTIONS} {SELECTS} CAST CUMSUM GATHER LOGICAL_AND ONE_HOT SIGN TRANSPOSE"
+_INLINED = f"{BINARY} {UNARY} {RELUS} RELU_0_TO_1 HARD_SWISH PRELU QUANTIZE DEQUANTIZE"
 _TILE = "TILE the smaller operand to the result's shape first."
 
 
@@ -127,6 +141,51 @@ def _zero_fill(node: ModelNode) -> list[str]:
     return ["another"] * has_fill_value(node)
 
 
+def _is_inlined(node: ModelNode) -> bool:
+    """Whether its shader takes its operands as values, and so is joined to the shaders that compute them."""
+    shapes = operand_shapes(node)
+    if shapes and node.name in ("ADD", "ADD_N", "MUL"):
+        return node.name != "MUL" and shapes[0][0] == shapes[0][1]
+    return node.name in _INLINED.split()
+
+
+def _gives_a_value(node: ModelNode) -> bool:
+    """Whether its last shader leaves the result for the compiler to store, or to pass on."""
+    if activation(node) != "NONE":
+        return True
+    for x, y in data_pairs(node)[:1]:
+        if node.name == "FULLY_CONNECTED":
+            return bhwc(y.shape)[1:3] != (1, 1)
+        if node.name in ("CONCATENATION", "PACK") and channels(x) != channels(y):
+            return len(node.inputs()) == 2 and all(channels(each) % 4 == 0 for each in node.inputs())
+    return node.name != "SOFTMAX"
+
+
+@rule(
+    "fused-output",
+    "a result that leaves the GPU",
+    "read by something other than a lone elementwise operator",
+    COPY_THE_OUTPUT,
+)
+def _fused_output(node: ModelNode) -> Iterator[str]:
+    """The rounding of a quantised result is such an operator, and stands before all its readers."""
+    readers = final_readers(node) if leaves_the_gpu(node) and _gives_a_value(node) else []
+    is_rounded = any(map(is_quantized, node.outputs())) and node.name != "QUANTIZE"
+    if readers and (is_rounded or (len(readers) == 1 and _is_inlined(readers[0]))):
+        yield f"read by {'its rounding' if is_rounded else readers[0].name} alone"
+
+
+@rule("fused-broadcast", "each operand of a broadcast", "an input of the GPU, or read elsewhere too", _TILE)
+def _fused_broadcast(node: ModelNode) -> Iterator[str]:
+    """This shader reads its operands by position, even when their own shaders have been joined to it."""
+    for index in node.input_indices() if any(a != b for a, b in operand_shapes(node)) else ():
+        writer = node.graph.writers.get(source(node, index))
+        if writer is None or writer.index not in node.graph.delegated or len(final_readers(writer)) != 1:
+            continue
+        if _gives_a_value(writer) or any(map(is_quantized, writer.outputs())):
+            yield f"the result of {writer.name}"
+
+
 FAILURES = (
     _has_shader,
     _batch_of_1,
@@ -142,6 +201,8 @@ FAILURES = (
 )
 WRONG_RESULTS = (
     (BINARY, [_operand_is_whole.causing("it is not broadcast")]),
+    (ORDERED, [_fused_broadcast.causing("the wrong tensor is read")]),
     ("MUL", [_factor_shape.causing("it is read out of bounds")]),
     ("PADV2", [_zero_fill.causing("the padding is zeros")]),
 )
+WRONG_FOR_ANY = (_fused_output.causing("it is never written"),)

@@ -22,9 +22,7 @@ from tfemu.parsers.model import ABSENT, Model
 PYTHON = os.environ.get("TFEMU_MEDIAPIPE_PYTHON")
 _COUNT = re.compile(r"will run on the GPU, and (?:the remaining|all) (\d+) operations")
 _REFUSED = re.compile(r"^([A-Z][A-Z_0-9]+): ", re.MULTILINE)
-_CPU_FAILS = re.compile(
-    r"Unable to prepare TfLite interpreter|Node number \d+ \([A-Z_0-9]+\) failed to prepare"
-)
+_CPU_FAILS = re.compile(r"Unable to prepare TfLite interpreter|\((?!DELEGATE)\w+\) failed to prepare")
 
 
 def mediapipe_target():
@@ -91,8 +89,11 @@ def _real(tensor, array):
 
 
 def _coded(tensor, values):
-    codes = tensor.quantization
-    return np.asarray(values) / codes.scale + codes.zero_point if codes else np.asarray(values)
+    """MediaPipe takes and gives floats. The delegate proper converts them on the CPU."""
+    if not (codes := tensor.quantization):
+        return np.asarray(values)
+    limits = np.iinfo(tensor.dtype)
+    return np.clip(np.asarray(values) / codes.scale + codes.zero_point, limits.min, limits.max)
 
 
 def _count_on_cpu(log):
@@ -121,8 +122,8 @@ def ask(tool, case):
     """
     if not case.model.subgraphs[0].inputs or cpu_outputs(case.model, inputs_for(case)) is None:
         return None, set()
-    _, log = tool.run(case.model)
-    if _CPU_FAILS.search(log):
+    reply, log = tool.run(case.model)
+    if _CPU_FAILS.search(log + reply.get("failure", "")):
         return None, set()
     count, refused = _count_on_cpu(log), set(_REFUSED.findall(log)) - {"ERROR", "INFO", "WARNING"}
     operators = assess(case.model, mediapipe_target()).subgraphs[0].operators
@@ -141,13 +142,15 @@ def _computed(tool, case):
     reply, log = tool.run(case.model, inputs)
     if _count_on_cpu(log):
         return Answer()
+    if "split_vector_calculator" in reply.get("failure", ""):
+        return Answer(wrong="an output is missing", computed=True)
     if "failure" in reply:
         logged = re.findall(r"^ERROR: (.*)", log, re.MULTILINE)
         return Answer(failure=" ".join(reply["failure"].rpartition("failed: ")[2].split() + logged[:1])[:120])
-    got = [
-        _coded(main.tensors[index], values)
-        for index, values in zip(main.outputs, reply["outputs"], strict=True)
-    ]
+    # MediaPipe gives the outputs that an operator reads after the others.
+    read = {index for each in main.operators for index in each.inputs}
+    values = dict(zip(sorted(main.outputs, key=read.__contains__), reply["outputs"], strict=True))
+    got = [_coded(main.tensors[index], values[index]) for index in main.outputs]
     if [each.size for each in got] != [each.size for each in expected]:
         return Answer(wrong="the outputs' sizes", computed=True)
     return Answer(wrong=strict_judge("fp32")(case.model, got, expected), computed=True)

@@ -76,6 +76,13 @@ def _no_constant(node: ModelNode) -> list[str]:
     return ["constant"] * bool(stored and not is_padding)
 
 
+@rule("lone-input", "a lone input", "computed on the GPU", "Remove the operator: it only copies.")
+def _lone_input(node: ModelNode) -> list[str]:
+    writer = node.writer(0)
+    is_removed = writer and writer.index in node.graph.delegated and len(final_readers(writer)) == 1
+    return ["an input of the GPU, or shared"] * (len(node.inputs()) == 1 and not is_removed)
+
+
 @rule(
     "mean-axes", "the axes", "the height and width of a tensor of rank 4", "Reshape, or use AVERAGE_POOL_2D."
 )
@@ -193,6 +200,7 @@ FAILURES = (
     _stored_weights.on(f"{CONVOLUTIONS} FULLY_CONNECTED BATCH_MATMUL"),
     _groups.on("CONV_2D"),
     _no_constant.on("CONCATENATION DEQUANTIZE"),
+    _lone_input.on("CONCATENATION"),
     _mean_axes.on("MEAN"),
     _pad_rank.on(PADS),
     _grows.on(RESIZES),

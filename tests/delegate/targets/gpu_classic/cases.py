@@ -29,10 +29,12 @@ def _suits_opengl(graph):
     return _has_batch_1(graph.model) and names.isdisjoint(_NO_SHADER)
 
 
+@cache
 def mixed_graphs(seed, size):
     return list(seeded_graphs(seed, size))
 
 
+@cache
 def batch_1_graphs(seed, size):
     """Most seeded graphs stop at OpenGL's first limits. These get as far as computing."""
     graphs = (seeded_graph(seed, index, ("float", "float", "int8", "hybrid")) for index in count())

@@ -33,11 +33,11 @@ def refusals():
 
 def builder_failures():
     x = image()
-    yield "tensor-rank", op("ADD", x, f32())
+    yield "tensor-rank", op("MUL", x, f32())
     yield "same-input", op("SUB", x, x)
     yield SOUND, op("MUL", x, x)
     yield "idle-copy", op("ADD", x, op("RESHAPE", x, [1, 4, 4, 4]))
-    yield "input-depth", op(FC, x, floats(3, 64), None)
+    yield "input-depth output-layout", op(FC, x, floats(3, 64), None)
     yield SOUND, op(FC, x, floats(3, 4), None, keep_num_dims=True)
     yield "bias-constant batch", op(FC, f32(1, 4), floats(3, 4), f32(3))
     yield "slope-shape", op("PRELU", x, const(f32(1)))
@@ -60,6 +60,8 @@ def shader_failures():
     yield SOUND, op("CONCATENATION", x, stored(image(), 0), axis=3)
     yield "constant-operand weights-constant", conv(x, op("DEQUANTIZE", weights(1, 1, 1, 4), to=f32()))
     yield SOUND, conv(x, op("DEQUANTIZE", weights(4, 1, 1, 4, kind="float16"), to=f32()))
+    yield "lone-input", op("CONCATENATION", x, axis=3)
+    yield SOUND, op("CONCATENATION", op("NEG", x), axis=3)
     yield "mean-axes", op("MEAN", x, [3], keep_dims=True)
     yield SOUND, op("MEAN", x, [1, 2])
     yield "pad-rank", op("PAD", f32(1, 4, 4), [[0, 0], [1, 1], [0, 0]])
@@ -72,6 +74,9 @@ def shader_failures():
 def wrong_results():
     x = image()
     yield "adj-y", op("BATCH_MATMUL", x, floats(4, 4), adj_y=True)
+    for rules, size in ("transposed-padding", 3), (SOUND, 4):
+        operands = [1, 2 * size, 2 * size, 4], floats(4, 3, 3, 4), f32(1, size, size, 4)
+        yield rules, op("TRANSPOSE_CONV", *operands, to=f32(), stride_h=2, stride_w=2)
     yield "alpha", op("LEAKY_RELU", x, alpha=2.0)
     yield "constant-broadcast", op("ADD", f32(1, 4, 4, 1), const(f32(4)))
     yield "factor-shape", op("MUL", x, const(f32(1, 1, 4, 4)))

@@ -121,10 +121,12 @@ def ask(tool, case):
     predicted one, the predicted partition is cut out and run as a model of its own.
     """
     if not case.model.subgraphs[0].inputs or cpu_outputs(case.model, inputs_for(case)) is None:
-        return None, set()
+        return None, None
     reply, log = tool.run(case.model)
     if _CPU_FAILS.search(log + reply.get("failure", "")):
-        return None, set()
+        return None, None
+    if "only supports static-sized tensors" in log:
+        return Answer(failure="a dynamic tensor"), None
     count, refused = _count_on_cpu(log), set(_REFUSED.findall(log)) - {"ERROR", "INFO", "WARNING"}
     operators = assess(case.model, mediapipe_target()).subgraphs[0].operators
     taken = [each.index for each in operators if each.partition is not None]

@@ -87,7 +87,9 @@ def test_a_quantised_operator_is_computed_on_floats():
     content = write_model(pattern(op("MUL", i8(1, 4), i8(1, 4))).model)
     interpreter = tfemu.Interpreter(model_content=content, target="gpu-classic:precision=fp32")
     interpreter.allocate_tensors()
-    for detail, codes in zip(interpreter.get_input_details(), ([64, 10, -100, 127], [7, 20, 50, 127]), strict=True):
+    for detail, codes in zip(
+        interpreter.get_input_details(), ([64, 10, -100, 127], [7, 20, 50, 127]), strict=True
+    ):
         interpreter.set_tensor(detail["index"], np.int8([codes]))
     interpreter.invoke()
     assert interpreter.get_tensor(interpreter.get_output_details()[0]["index"]).tolist() == [[7, 3, -78, 127]]

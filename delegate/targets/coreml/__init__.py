@@ -1,6 +1,5 @@
 """TFLite's Core ML delegate, for Apple's Neural Engine."""
 
-from tfemu.delegate.arithmetic import Arithmetic
 from tfemu.delegate.targets.arm_cpu import ARM_CPU
 from tfemu.delegate.targets.coreml import faults, rules
 from tfemu.delegate.targets.dynamic import static_outputs
@@ -8,13 +7,10 @@ from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.family import Family, precision_name
 from tfemu.delegate.targets.gpu.rules import held_back
 from tfemu.delegate.targets.target import Target, TargetBackend
+from tfemu.delegate.targets.unmodelled import unmodelled
 from tfemu.parsers.names import match
 
-COREML = Arithmetic(
-    "coreml",
-    "Core ML's kernels are closed, and it chooses the processor itself, so they are not modelled",
-    is_modelled=False,
-)
+COREML = unmodelled("coreml", "Core ML chooses the processor itself")
 
 
 def coreml(coreml_version: str = "3", precision: str = "fp16") -> Target:

@@ -137,7 +137,7 @@ def _run_time_multiplier(node: ModelNode) -> list[int]:
     "that of the output's size",
     "Use VALID padding, and SLICE the result.",
 )
-def _transposed_padding(node: ModelNode) -> Iterator[str]:
+def transposed_padding(node: ModelNode) -> Iterator[str]:
     def before(size: int, kernel: int, stride: int) -> int:
         return max(kernel - 1 - (size - 1) % max(stride, 1), 0) // 2
 
@@ -173,7 +173,7 @@ WRONG_RESULTS = (
     (
         "TRANSPOSE_CONV",
         [
-            _transposed_padding.causing("the result is shifted"),
+            transposed_padding.causing("the result is shifted"),
             _NO_ACTIVATION.causing("the activation is left out"),
         ],
     ),

@@ -20,6 +20,7 @@ from tfemu.delegate.targets.gpu.layout import (
     widens_constant,
     with_leading_ones,
 )
+from tfemu.delegate.targets.gpu.products import transposed_padding
 from tfemu.delegate.targets.gpu_classic.rules import (
     BINARY,
     CONVOLUTIONS,
@@ -38,13 +39,9 @@ from tfemu.delegate.targets.operands import (
     activation,
     data_pairs,
     input_at,
-    kernel_size,
-    nhwc,
     scale_count,
-    strides,
 )
 from tfemu.delegate.targets.rule import Rule, at_least, between, none_of, one_of, rule
-from tfemu.parsers.enums import Padding
 from tfemu.parsers.model import Shape, Tensor
 
 _PRODUCTS = f"{CONVOLUTIONS} FULLY_CONNECTED"
@@ -234,22 +231,6 @@ def _padding_of_rank_3(node: ModelNode) -> list[int]:
     return [y.shape[0] for y in node.outputs() if len(y.shape) == 3]
 
 
-@rule(
-    "transposed-padding",
-    "SAME padding",
-    "the same whether it is worked out from the input's size or the output's",
-    "Use VALID padding and SLICE the result, or make the input's size a multiple of the stride.",
-)
-def _transposed_padding(node: ModelNode) -> Iterator[str]:
-    for x, y in data_pairs(node) if node.option("padding") == Padding.SAME else ():
-        for *sizes, kernel, stride in zip(
-            nhwc(x)[1:3], nhwc(y)[1:3], kernel_size(node), strides(node), strict=True
-        ):
-            used, right = (max(kernel - 1 - (size - 1) % max(stride, 1), 0) // 2 for size in sizes)
-            if used != right:
-                yield f"{used} for {right}"
-
-
 def _ignored(name: str, hint: str) -> Rule:
     return option(name, one_of(False), hint).causing("the option is ignored")
 
@@ -263,7 +244,7 @@ WRONG_RESULTS = (
     ("CUMSUM", [_ignored(name, "Write it with a plain CUMSUM.") for name in ("exclusive", "reverse")]),
     ("CUMSUM TRANSPOSE", [checks.AXES_FROM_THE_FRONT.causing("the axis is misread")]),
     ("LEAKY_RELU", [option("alpha", between(0, 1), "Use PRELU.").causing("the negative side is wrong")]),
-    ("TRANSPOSE_CONV", [_transposed_padding.causing("the result is shifted")]),
+    ("TRANSPOSE_CONV", [transposed_padding.causing("the result is shifted")]),
     ("TRANSPOSE_CONV", [checks.activations("NONE").causing("the activation is left out")]),
     ("SOFTMAX", [_softmax_of_vector.causing("every result is 1")]),
     (

@@ -64,4 +64,6 @@ def test_a_partition_needs_two_operators():
 
 def test_it_claims_neither_a_check_nor_the_arithmetic():
     target = find_target("coreml")
-    assert (target.evidence.value, target.arithmetic.is_modelled) == ("source", False)
+    (subgraph,) = pattern(op("RELU", X)).model.subgraphs
+    assert target.evidence.value == "source"
+    assert not target.arithmetic.for_operator(subgraph, 0).is_modelled

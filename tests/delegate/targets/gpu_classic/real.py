@@ -1,4 +1,4 @@
-"""The answers of MediaPipe 0.10.21's OpenGL delegate. docs/gpu-classic.md says how to set it up."""
+"""The answers of MediaPipe 0.10.21's OpenGL delegate. docs/classic-delegates.md says how to set it up."""
 
 import json
 import os
@@ -125,7 +125,8 @@ def ask(tool, case):
     reply, log = tool.run(case.model)
     if _CPU_FAILS.search(log + reply.get("failure", "")):
         return None, None
-    if "only supports static-sized tensors" in log:
+    # TFLite says only once in a process that it will not offer the delegate a graph with a dynamic tensor.
+    if "Conversion from TfLite model failed" in reply.get("failure", "") and "(DELEGATE)" not in log:
         return Answer(failure="a dynamic tensor"), None
     count, refused = _count_on_cpu(log), set(_REFUSED.findall(log)) - {"ERROR", "INFO", "WARNING"}
     operators = assess(case.model, mediapipe_target()).subgraphs[0].operators

@@ -19,7 +19,13 @@ RECORDINGS = {
     "gpu-classic-patterns": lambda: pattern_probes() + webgpu_patterns(),
     "gpu-classic-operators": operator_probes,
 }
-KNOWN = {}
+KNOWN = {
+    # The logarithm of negative values is undefined, and NEG on 8-bit data depends on wrapping.
+    "gpu-classic-operators": [
+        "LOG int8[1x10x6x10] -> int8[1x10x6x10]: false pass",
+        "NEG int8[1x8x4x8] -> int8[1x8x4x8]: false pass",
+    ]
+}
 
 
 def on_cpu(case):

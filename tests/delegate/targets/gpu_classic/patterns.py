@@ -57,7 +57,7 @@ def shader_failures():
     yield "groups", conv(x, floats(4, 1, 1, 2))
     yield SOUND, conv(x, floats(4, 3, 3, 1))
     yield "constant-operand", op("CONCATENATION", x, const(image()), axis=3)
-    yield SOUND, op("CONCATENATION", x, stored(image(), 0), axis=3)
+    yield SOUND, op("CONCATENATION", x, stored(f32(1, 4, 4, 8), 0), axis=3)
     yield "constant-operand weights-constant", conv(x, op("DEQUANTIZE", weights(1, 1, 1, 4), to=f32()))
     yield SOUND, conv(x, op("DEQUANTIZE", weights(4, 1, 1, 4, kind="float16"), to=f32()))
     yield "lone-input", op("CONCATENATION", x, axis=3)

@@ -114,7 +114,7 @@ class Arithmetic:
     name: str
     verification: str
     """How it was checked against the real thing."""
-    tailor: "Callable[[Arithmetic, Operation], Arithmetic | None] | None" = None
+    refine: "Callable[[Arithmetic, Operation], Arithmetic | None] | None" = None
     """Returns the choices for one operator, or None if there is no model of the target's."""
     half: Half | None = None
     halves_codes: bool = False
@@ -138,17 +138,17 @@ class Arithmetic:
 
     def for_operator(self, subgraph: Subgraph, index: int) -> "Arithmetic":
         """Return what computes one operator: these choices, refined, or else the reference's."""
-        if not (self.tailor or self.half):
+        if not (self.refine or self.half):
             return self
         operation = Operation(subgraph, index)
         is_halved = operation.has(np.float32) or (self.halves_codes and operation.is_quantized)
         # Rounding the limits of a RANGE would change its length. Its readers round its result.
-        own = self if is_halved and operation.name != "RANGE" else replace(self, half=None)
-        tailored = self.tailor(own, operation) if self.tailor else own
-        if tailored is not None:
-            return tailored
+        rounded = self if is_halved and operation.name != "RANGE" else replace(self, half=None)
+        refined = self.refine(rounded, operation) if self.refine else rounded
+        if refined is not None:
+            return refined
         note = f"there is no model of how {self.name} computes this, so it is computed as the reference does"
-        return replace(REFERENCE, verification=note, half=own.half, is_modelled=False)
+        return replace(REFERENCE, verification=note, half=rounded.half, is_modelled=False)
 
     def to_dict(self) -> dict[str, Any]:
         return {

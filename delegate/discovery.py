@@ -10,8 +10,9 @@ def import_until(package: ModuleType, found: Callable[[], bool], likely: Iterabl
     """Import the package's modules, the likely ones first, until what is sought has been registered."""
     if found():
         return
-    names = [module.name for module in pkgutil.iter_modules(package.__path__)]
-    for name in [*(name for name in likely if name in names), *names]:
-        importlib.import_module(f"{package.__name__}.{name}")
+    prefix = f"{package.__name__}."
+    names = [module.name for module in pkgutil.walk_packages(package.__path__, prefix)]
+    for name in [*(prefix + name for name in likely if prefix + name in names), *names]:
+        importlib.import_module(name)
         if found():
             return

@@ -16,8 +16,8 @@ from tfemu.analysis.benchmark.signatures import time_signatures
 from tfemu.analysis.benchmark.startup import measure_soak, measure_startup
 from tfemu.analysis.benchmark.workload import Backends, Engine, Inference, Workload, engine_name
 from tfemu.errors import Error, MissingDependency
-from tfemu.runtime.fallback.foreign import Rejected
 from tfemu.runtime.fallback.litert import Kernels, runtime
+from tfemu.runtime.fallback.litert_model import Rejected
 
 _CPU_INFO = Path("/proc/cpuinfo")
 

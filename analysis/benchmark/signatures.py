@@ -14,8 +14,8 @@ from tfemu.parsers.content import stored_content
 from tfemu.parsers.inputs import random_inputs
 from tfemu.parsers.model import Array, Model
 from tfemu.parsers.reader import read_model
-from tfemu.runtime.fallback.foreign import Foreign, Job, Rejected
 from tfemu.runtime.fallback.litert import Kernels
+from tfemu.runtime.fallback.litert_model import FallbackJob, LiteRTModel, Rejected
 from tfemu.runtime.session import Session
 from tfemu.runtime.settings import Settings
 from tfemu.runtime.targeting import settings_for
@@ -72,8 +72,8 @@ def _on_litert(
     kernels: Kernels, model: Model, number: int, arrays: Sequence[Array], threads: int
 ) -> Inference:
     subgraph = model.subgraphs[number]
-    job = Job(number, dict(zip(subgraph.inputs, arrays, strict=True)), subgraph.outputs)
-    foreign = Foreign(bytes(stored_content(model)), kernels, threads=threads)
+    job = FallbackJob(number, dict(zip(subgraph.inputs, arrays, strict=True)), subgraph.outputs)
+    foreign = LiteRTModel(bytes(stored_content(model)), kernels, threads=threads)
     foreign.prove(job, invoke=True)
     foreign.run(job)
     return partial(foreign.run_again, number)

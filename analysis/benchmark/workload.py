@@ -13,8 +13,8 @@ from tfemu.parsers.content import stored_content
 from tfemu.parsers.model import Array
 from tfemu.parsers.reader import read_model
 from tfemu.runtime.api.interpreter import Interpreter
-from tfemu.runtime.fallback.foreign import Foreign, Job
 from tfemu.runtime.fallback.litert import Kernels, open_litert
+from tfemu.runtime.fallback.litert_model import FallbackJob, LiteRTModel
 
 Backends: TypeAlias = tuple[str, ...]
 Engine: TypeAlias = Backends | Kernels
@@ -73,6 +73,6 @@ class Workload:
         """LiteRT aborts on some valid models, so it runs each in a child process first."""
         model = read_model(self.path)
         content, main = bytes(stored_content(model)), model.subgraphs[0]
-        job = Job(0, dict(zip(main.inputs, self.inputs, strict=True)), main.outputs)
-        Foreign(content, kernels).prove(job, invoke=True)
+        job = FallbackJob(0, dict(zip(main.inputs, self.inputs, strict=True)), main.outputs)
+        LiteRTModel(content, kernels).prove(job, invoke=True)
         return open_litert(content, kernels, num_threads=self.threads)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from math import ceil
 
 from tfemu.delegate.layers.resize import WEIGHT_BITS
-from tfemu.delegate.lowering.resize import spans
+from tfemu.delegate.lowering.combining.resize import spans
 from tfemu.parsers.calls import called_subgraphs
 from tfemu.parsers.model import ABSENT, Operator, Subgraph
 from tfemu.parsers.operators import facts_of

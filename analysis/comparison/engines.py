@@ -16,8 +16,8 @@ from tfemu.delegate.targets.selection import Selector
 from tfemu.errors import MissingDependency
 from tfemu.parsers.model import Array, Model, Subgraph
 from tfemu.parsers.writer import write_model
-from tfemu.runtime.fallback.foreign import Foreign, Job, Rejected
 from tfemu.runtime.fallback.litert import Kernels, runtime
+from tfemu.runtime.fallback.litert_model import FallbackJob, LiteRTModel, Rejected
 from tfemu.runtime.program import check_backends
 from tfemu.runtime.session import Session
 from tfemu.runtime.settings import Settings, Site
@@ -121,8 +121,10 @@ class LiteRT(Engine):
         return self.kernels is not Kernels.REFERENCE
 
     def open(self, model: Model, number: int, variant: Subgraph) -> Run:
-        foreign = Foreign(write_model(_with_main(model, variant)), self.kernels)
-        return lambda feeds, fetches: dict(zip(fetches, foreign.run(Job(0, feeds, fetches)), strict=True))
+        foreign = LiteRTModel(write_model(_with_main(model, variant)), self.kernels)
+        return lambda feeds, fetches: dict(
+            zip(fetches, foreign.run(FallbackJob(0, feeds, fetches)), strict=True)
+        )
 
 
 @dataclass(frozen=True)

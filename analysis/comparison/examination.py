@@ -26,9 +26,9 @@ from tfemu.parsers.calls import called_subgraphs, reachable
 from tfemu.parsers.inputs.ports import Port
 from tfemu.parsers.model import Model
 from tfemu.parsers.reader import read_model
-from tfemu.runtime.fallback.foreign import Rejected
 from tfemu.runtime.fallback.isolation import Crash
 from tfemu.runtime.fallback.litert import Kernels
+from tfemu.runtime.fallback.litert_model import Rejected
 from tfemu.runtime.settings import Settings, Site
 
 Progress = Callable[[int, int], None]

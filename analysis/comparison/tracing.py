@@ -23,9 +23,9 @@ from tfemu.parsers.model import Array, Model, Operator, Subgraph
 from tfemu.parsers.reader import read_model
 from tfemu.runtime.api.execution_plan import execution_plan
 from tfemu.runtime.fallback.blockers import handle_type
-from tfemu.runtime.fallback.foreign import Rejected
 from tfemu.runtime.fallback.isolation import ForkServer
 from tfemu.runtime.fallback.litert import runtime
+from tfemu.runtime.fallback.litert_model import Rejected
 from tfemu.runtime.settings import Site
 
 Result = TypeVar("Result")

@@ -12,8 +12,8 @@ from tfemu.analysis.comparison.spans import Piece, runnable
 from tfemu.analysis.comparison.tracing import guarded, record, replay
 from tfemu.errors import Error
 from tfemu.parsers.model import Model
-from tfemu.runtime.fallback.foreign import Rejected
 from tfemu.runtime.fallback.isolation import Crash
+from tfemu.runtime.fallback.litert_model import Rejected
 
 _FAILURES_IN_A_SPAN = 8
 

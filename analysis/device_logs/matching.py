@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfemu.analysis.device_logs.reading import Claim, Statement, read_statements
-from tfemu.analysis.report.result import LogEntry, Report, TargetReport, Verdict
+from tfemu.analysis.report.result import LogEntry, OperatorOnTarget, Report, TargetReport
 from tfemu.analysis.text import counted
 from tfemu.errors import InputError
 from tfemu.parsers.enums import BuiltinOperator
@@ -56,7 +56,7 @@ def _entry(statement: Statement, target: TargetReport) -> LogEntry:
     return LogEntry(statement.line, statement.text, sites, predicted, agrees)
 
 
-def _operators(statement: Statement, verdicts: Sequence[Verdict]) -> list[Verdict]:
+def _operators(statement: Statement, verdicts: Sequence[OperatorOnTarget]) -> list[OperatorOnTarget]:
     if statement.tensor is not None:
         return [each for each in verdicts if any(x.name == statement.tensor for x in each.facts.outputs)]
     named = [each for each in verdicts if each.facts.op == statement.op or _is_custom(each, statement.op)]
@@ -66,13 +66,13 @@ def _operators(statement: Statement, verdicts: Sequence[Verdict]) -> list[Verdic
     return refused if refused and statement.count is None else named
 
 
-def _is_custom(verdict: Verdict, op: str | None) -> bool:
+def _is_custom(verdict: OperatorOnTarget, op: str | None) -> bool:
     """The Edge TPU compiler does not tell custom operators apart."""
     return op == "CUSTOM" and verdict.facts.op not in BuiltinOperator.__members__
 
 
 def _held_against(
-    statement: Statement, target: TargetReport, spoken_of: Sequence[Verdict]
+    statement: Statement, target: TargetReport, spoken_of: Sequence[OperatorOnTarget]
 ) -> tuple[bool, str]:
     """Return whether the prediction agrees, and what it is."""
     if statement.claim is Claim.FAILS:

@@ -16,7 +16,7 @@ from tfemu.analysis.evaluation.result import RATED, Evaluation, SampleResult
 from tfemu.analysis.evaluation.tally import PROBLEMS_KEPT
 from tfemu.analysis.pages import render_page
 from tfemu.analysis.results.drawing import draw
-from tfemu.analysis.results.findings import Finding, Mask
+from tfemu.analysis.results.findings import Mask, Recognition
 from tfemu.analysis.text import csv_text
 from tfemu.parsers.inputs.pictures import Picture, layout_of
 from tfemu.parsers.model import Array
@@ -87,7 +87,7 @@ def _exhibit(evaluator: Evaluator, result: SampleResult) -> Exhibit:
 
 def _findings(
     evaluator: Evaluator, example: Example, result: SampleResult
-) -> Iterator[tuple[str, Finding | None, bool]]:
+) -> Iterator[tuple[str, Recognition | None, bool]]:
     job = evaluator.job
     for side, outputs in zip(job.sides, next(job.run([example])), strict=True):
         if not isinstance(outputs, str):

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from tfemu.analysis.evaluation.examples import Example
 from tfemu.analysis.evaluation.running import Outputs
 from tfemu.analysis.evaluation.truths import Truths
-from tfemu.analysis.results.findings import Finding
+from tfemu.analysis.results.findings import Recognition
 from tfemu.errors import InputError
 from tfemu.parsers.model import Array
 
@@ -58,11 +58,11 @@ class Task(ABC):
     def describe_truth(self, example: Example) -> str:
         return ""
 
-    def finding(self, answer: Any) -> Finding | None:
+    def finding(self, answer: Any) -> Recognition | None:
         """Return what can be drawn on the picture."""
         return None
 
-    def true_finding(self, example: Example) -> Finding | None:
+    def true_finding(self, example: Example) -> Recognition | None:
         return None
 
 

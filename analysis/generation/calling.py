@@ -7,7 +7,7 @@ from functools import cache, partial
 from tfemu.analysis.comparison.engines import Emulator, Engine, LiteRT
 from tfemu.parsers.content import stored_content
 from tfemu.parsers.model import Array, Model
-from tfemu.runtime.fallback.foreign import Foreign, Job
+from tfemu.runtime.fallback.litert_model import FallbackJob, LiteRTModel
 from tfemu.runtime.session import Session
 
 Caller = Callable[[int, Sequence[Array]], list[Array]]
@@ -17,14 +17,16 @@ Caller = Callable[[int, Sequence[Array]], list[Array]]
 def open_signatures(engine: Engine, model: Model) -> Caller:
     if isinstance(engine, Emulator):
         return partial(call_in_place, Session(model, replace(engine.settings, overwrite_inputs=True)))
-    foreign = Foreign(bytes(stored_content(model)), engine.kernels) if isinstance(engine, LiteRT) else None
+    foreign = (
+        LiteRTModel(bytes(stored_content(model)), engine.kernels) if isinstance(engine, LiteRT) else None
+    )
     opened = cache(lambda number: engine.open(model, number, model.subgraphs[number]))
 
     def call(number: int, inputs: Sequence[Array]) -> list[Array]:
         subgraph = model.subgraphs[number]
         feeds = dict(zip(subgraph.inputs, inputs, strict=True))
         if foreign:
-            return foreign.run(Job(number, feeds, subgraph.outputs))
+            return foreign.run(FallbackJob(number, feeds, subgraph.outputs))
         shown = opened(number)(feeds, subgraph.outputs)
         return [shown[index] for index in subgraph.outputs]
 

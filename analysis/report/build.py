@@ -12,16 +12,16 @@ from tfemu.analysis.report.fixes import rank_fixes, with_advice
 from tfemu.analysis.report.layers import as_placed, wire
 from tfemu.analysis.report.memory import memory_use
 from tfemu.analysis.report.outline import outline
-from tfemu.analysis.report.own import own_failures, own_target
 from tfemu.analysis.report.result import (
+    OperatorOnTarget,
     OperatorSummary,
     Output,
     PartitionCost,
     Report,
     TargetReport,
     TargetSummary,
-    Verdict,
 )
+from tfemu.analysis.report.tfemu_as_target import tfemu_as_target, tfemu_failures
 from tfemu.analysis.summary import numerical_warnings
 from tfemu.delegate.arithmetic import ON_LITERT
 from tfemu.delegate.lowering.walk import describe
@@ -67,13 +67,13 @@ def report(
     facts = [_summaries(number, subgraph) for number, subgraph in enumerate(inferred.subgraphs)]
     # An iterator would be spent on the first target.
     forced = force_cpu if isinstance(force_cpu, str) or not isinstance(force_cpu, Iterable) else [*force_cpu]
-    assessed = named or [own_target(parsed, surveys)]
+    assessed = named or [tfemu_as_target(parsed, surveys)]
     placements = [
         assess(inferred, target, forced, max_delegated_partitions, min_nodes_per_partition)
         for target in assessed
     ]
     # What stops tfemu would hardly run on a device, but only a target's own rules decide its verdict.
-    faults = own_failures(surveys)
+    faults = tfemu_failures(surveys)
     failures, cautions = ([], faults) if named else (faults, [])
     return Report(
         model=Path(model).name if isinstance(model, str | os.PathLike) else "model",
@@ -174,7 +174,7 @@ def _target_report(
             if confirmation:
                 evidence = confirmation.grade_operator((number, index), evidence)
             verdicts.append(
-                Verdict(
+                OperatorOnTarget(
                     facts[number][index],
                     operator,
                     tuple(wiring.layers[index]),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from tfemu.analysis.report.colours import colour
-from tfemu.analysis.report.result import Report, Step, TargetReport, Verdict
+from tfemu.analysis.report.result import OperatorOnTarget, Report, Step, TargetReport
 from tfemu.analysis.text import dot_string, site
 
 _OPERATORS_NAMED = 4
@@ -32,7 +32,7 @@ def _target(report: Report, prefix: str, target: TargetReport) -> Iterator[str]:
         yield from _cluster(name, title, body) if len(target.steps) > 1 else body
 
 
-def _subgraph(prefix: str, steps: Sequence[Step], verdicts: Sequence[Verdict]) -> Iterator[str]:
+def _subgraph(prefix: str, steps: Sequence[Step], verdicts: Sequence[OperatorOnTarget]) -> Iterator[str]:
     # A layer that several operators share is drawn with the last of them, whose result it makes.
     nested: defaultdict[int | None, defaultdict[tuple[int, ...], list[str]]]
     nested = defaultdict(lambda: defaultdict(list))
@@ -51,7 +51,7 @@ def _subgraph(prefix: str, steps: Sequence[Step], verdicts: Sequence[Verdict]) -
         yield from (f"{prefix}_{source} -> {prefix}_{position};" for source in step.sources)
 
 
-def _look(step: Step, verdicts: Sequence[Verdict]) -> str:
+def _look(step: Step, verdicts: Sequence[OperatorOnTarget]) -> str:
     if not step.operators:
         return f"label={_label(step.label, step.result)}, shape=ellipse, fillcolor=white"
     if step.partition is None:
@@ -66,7 +66,7 @@ def _look(step: Step, verdicts: Sequence[Verdict]) -> str:
     return f'{text}, fillcolor="{colour(step.partition)}"'
 
 
-def _name(verdict: Verdict) -> str:
+def _name(verdict: OperatorOnTarget) -> str:
     return f"{site(verdict.facts.subgraph, verdict.facts.index)} {verdict.facts.op}"
 
 

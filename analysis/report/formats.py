@@ -9,7 +9,7 @@ from tfemu.analysis.report.colours import colour
 from tfemu.analysis.report.dot import to_dot
 from tfemu.analysis.report.header import to_header
 from tfemu.analysis.report.html import to_html
-from tfemu.analysis.report.result import Report, TargetReport, Verdict
+from tfemu.analysis.report.result import OperatorOnTarget, Report, TargetReport
 from tfemu.analysis.text import csv_text, json_text, markdown, markdown_table, site
 from tfemu.errors import InputError
 
@@ -27,7 +27,7 @@ def to_csv(report: Report) -> str:
     return csv_text([_CSV_COLUMNS.split(), *rows])
 
 
-def _csv_row(target: TargetReport, verdict: Verdict) -> list[object]:
+def _csv_row(target: TargetReport, verdict: OperatorOnTarget) -> list[object]:
     facts = verdict.facts
     output = facts.outputs[0].name if facts.outputs else ""
     lists = ("; ".join(texts) for texts in (verdict.layers, verdict.reasons, verdict.warnings))

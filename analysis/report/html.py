@@ -6,7 +6,7 @@ from typing import Any
 from tfemu.analysis.folding import Fold, Row, fold
 from tfemu.analysis.pages import render_page
 from tfemu.analysis.report import colours, memory_wording, wording
-from tfemu.analysis.report.result import Report, Verdict
+from tfemu.analysis.report.result import OperatorOnTarget, Report
 from tfemu.analysis.text import counted, printable, site
 
 _PAGE = Path(__file__).parent / "page" / "report.html"
@@ -83,7 +83,7 @@ def _operators(report: Report) -> list[dict[str, Any]]:
     ]
 
 
-def _verdict(verdict: Verdict) -> dict[str, Any]:
+def _verdict(verdict: OperatorOnTarget) -> dict[str, Any]:
     placement = verdict.placement
     if verdict.partition is not None:
         status, place = "delegated", wording.place(verdict)

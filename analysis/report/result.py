@@ -59,7 +59,7 @@ class OperatorSummary:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class OperatorOnTarget:
     """One operator on one target."""
 
     facts: OperatorSummary
@@ -233,7 +233,7 @@ class TargetSummary:
 @dataclass(frozen=True)
 class TargetReport:
     target: TargetSummary
-    verdicts: Sequence[Verdict]
+    verdicts: Sequence[OperatorOnTarget]
     steps: Sequence[Sequence[Step]]
     """For each subgraph."""
     partitions: Sequence[PartitionCost]
@@ -309,7 +309,7 @@ class Report:
     def __repr__(self) -> str:
         return f"<Report of {self.model!r} on {', '.join(target.name for target in self.targets)}>"
 
-    def side_by_side(self) -> Iterator[tuple[OperatorSummary, Sequence[Verdict]]]:
+    def side_by_side(self) -> Iterator[tuple[OperatorSummary, Sequence[OperatorOnTarget]]]:
         """Yield each operator with its verdict on each target."""
         for position, facts in enumerate(self.operators):
             yield facts, [target.verdicts[position] for target in self.targets]

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from math import floor
 
 from tfemu.analysis.folding import Fold, Row, fold
-from tfemu.analysis.report.result import Fix, LogEntry, OperatorSummary, Report, Share, TargetReport, Verdict
+from tfemu.analysis.report.result import (
+    Fix,
+    LogEntry,
+    OperatorOnTarget,
+    OperatorSummary,
+    Report,
+    Share,
+    TargetReport,
+)
 from tfemu.analysis.text import counted, site
 from tfemu.delegate.placement import Failure
 from tfemu.delegate.targets.memory import LIVE_TENSORS
@@ -36,20 +44,20 @@ def sites(places: Sequence[tuple[int, int]]) -> str:
     return f"operator{'s' * (len(places) > 1)} {shown}{more}"
 
 
-def place(verdict: Verdict) -> str:
+def place(verdict: OperatorOnTarget) -> str:
     if verdict.partition is None:
         return "CPU"
     return f"P{verdict.partition} {verdict.placement.backend or ''}".rstrip()
 
 
-def layers(verdicts: Sequence[Verdict]) -> str:
+def layers(verdicts: Sequence[OperatorOnTarget]) -> str:
     """Return an operator's layers on the first target that takes it."""
     return ", ".join(next((verdict.layers for verdict in verdicts if verdict.layers), ()))
 
 
 def folded(
     report: Report, every_operator: bool
-) -> Sequence[tuple[OperatorSummary, Sequence[Verdict]] | Fold]:
+) -> Sequence[tuple[OperatorSummary, Sequence[OperatorOnTarget]] | Fold]:
     """Return the rows of the table of operators. A block is folded only if every target treats it alike."""
     rows = list(report.side_by_side())
     if every_operator:
@@ -64,7 +72,7 @@ def folded(
     return [entry if isinstance(entry, Fold) else rows[entry] for entry in shown]
 
 
-def gist(facts: OperatorSummary, verdicts: Sequence[Verdict]) -> tuple[object, ...]:
+def gist(facts: OperatorSummary, verdicts: Sequence[OperatorOnTarget]) -> tuple[object, ...]:
     """Return what an operator is and what the targets say of it, wherever in the model it stands."""
     said = (
         (each.partition is None, each.placement.backend, *each.reasons, *each.warnings) for each in verdicts
@@ -72,7 +80,7 @@ def gist(facts: OperatorSummary, verdicts: Sequence[Verdict]) -> tuple[object, .
     return facts.label, *said
 
 
-def remarks(report: Report, verdicts: Sequence[Verdict]) -> list[str]:
+def remarks(report: Report, verdicts: Sequence[OperatorOnTarget]) -> list[str]:
     """Return an operator's reasons and warnings, each once, with the targets that it holds for."""
     holders = defaultdict(list)
     for target, verdict in zip(report.targets, verdicts, strict=True):

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from tfemu.analysis.results.findings import Boxes, Finding, Keypoints, Mask
+from tfemu.analysis.results.findings import Boxes, Keypoints, Mask, Recognition
 from tfemu.analysis.results.masks import laid_over
 from tfemu.analysis.text import printable
 from tfemu.parsers.inputs.pictures import Picture
@@ -26,7 +26,7 @@ _TRUNK = ((5, 6), (5, 11), (6, 12), (11, 12))
 _LIMBS = ((5, 7), (7, 9), (6, 8), (8, 10), (11, 13), (13, 15), (12, 14), (14, 16))
 
 
-def draw(picture: Picture, findings: Sequence[Finding], image_format: str) -> bytes:
+def draw(picture: Picture, findings: Sequence[Recognition], image_format: str) -> bytes:
     canvas = _Canvas(picture)
     for finding in findings:
         if isinstance(finding, Boxes):

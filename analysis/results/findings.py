@@ -7,7 +7,7 @@ from tfemu.parsers.model import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class Recognition:
     kind: ClassVar[str]
     output: str
     rows: list[dict[str, Any]]
@@ -18,26 +18,26 @@ class Finding:
         return {"kind": self.kind, "output": self.output, "labels": self.labels, "items": self.rows}
 
 
-class Classes(Finding):
+class Classes(Recognition):
     """Rows of class, label and score, the best first."""
 
     kind = "classes"
 
 
-class Boxes(Finding):
+class Boxes(Recognition):
     """Rows of class, label, score, and left, top, right and bottom as fractions of the picture."""
 
     kind = "boxes"
 
 
-class Keypoints(Finding):
+class Keypoints(Recognition):
     """Rows of label, score, and x and y as fractions of the picture."""
 
     kind = "keypoints"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Mask(Finding):
+class Mask(Recognition):
     """Rows of class, label and share of the pixels, the largest first."""
 
     kind = "mask"

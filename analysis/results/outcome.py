@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfemu.analysis.hazards import Hazard, hazard_warnings
-from tfemu.analysis.results.findings import Finding
+from tfemu.analysis.results.findings import Recognition
 from tfemu.analysis.results.recognize import Recognizer
 from tfemu.analysis.results.running import Runner
 from tfemu.analysis.summary import model_warnings
@@ -36,7 +36,7 @@ class Outcome:
     samples: Sequence[Sample]
     ports: list[Port]
     outputs: list[list[Array]]
-    findings: list[list[Finding]]
+    findings: list[list[Recognition]]
     """Like `outputs`, a list for each sample."""
     plan: list[dict[str, Any]]
     warnings: list[str]

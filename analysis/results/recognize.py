@@ -8,7 +8,7 @@ import numpy as np
 
 from tfemu.analysis.results.calibration import Calibration, read_calibration
 from tfemu.analysis.results.detectors import Detector, ssd_roles
-from tfemu.analysis.results.findings import Boxes, Classes, Finding, Keypoints, Mask
+from tfemu.analysis.results.findings import Boxes, Classes, Keypoints, Mask, Recognition
 from tfemu.analysis.results.masks import FOREGROUND_LABELS, per_pixel, pixel_classes, shares
 from tfemu.analysis.results.yolo import YoloHead
 from tfemu.errors import InputError
@@ -46,7 +46,7 @@ class Recognizer:
 
     def __call__(
         self, ports: Sequence[Port], arrays: Sequence[Array], picture: Picture | None
-    ) -> list[Finding]:
+    ) -> list[Recognition]:
         outputs = [
             _Output(port, real_values(array, port.tensor))
             for port, array in zip(ports, arrays, strict=True)

@@ -11,7 +11,7 @@ from tfemu.delegate.bounded.sizing import Sizing, bounds, replaced, static_if
 from tfemu.delegate.layers.elementwise import BinaryOp, Check, Comparison
 from tfemu.delegate.layers.reduction import Reduce, ReduceOp
 from tfemu.delegate.lowering.builder import normalize_axis
-from tfemu.delegate.lowering.reduction import drop_axes, reduced_axes
+from tfemu.delegate.lowering.combining.reduction import drop_axes, reduced_axes
 from tfemu.parsers import options
 
 _ELEMENTWISE = """

@@ -11,7 +11,7 @@ from tfemu.delegate.layers.elementwise import BinaryOp, Comparison
 from tfemu.delegate.layers.indexing import UpdateSlice
 from tfemu.delegate.layers.movement import Concat
 from tfemu.delegate.lowering.builder import normalize_axis
-from tfemu.delegate.lowering.slicing import entries_by_axis, entry_range, is_set
+from tfemu.delegate.lowering.movement.slicing import entries_by_axis, entry_range, is_set
 from tfemu.parsers.options import ConcatenationOptions, PackOptions, StridedSliceOptions
 
 

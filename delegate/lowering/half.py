@@ -17,38 +17,38 @@ from tfemu.delegate.lowering.builder import Builder, NeedsValue
 from tfemu.delegate.lowering.registry import Lowered
 
 
-def stored(graph: Builder, x: Value) -> Value:
+def stored(builder: Builder, x: Value) -> Value:
     """Return what a float32 value is once the arithmetic has stored it. Its type stays float32."""
-    half = graph.arithmetic.half
+    half = builder.arithmetic.half
     if half is None or x.dtype != np.float32:
         return x
     if half.saturates:
-        x = graph.add(Clamp(-HALF_MAX, HALF_MAX), x)
-    return graph.cast(graph.cast(x, np.float16), np.float32)
+        x = builder.add(Clamp(-HALF_MAX, HALF_MAX), x)
+    return builder.cast(builder.cast(x, np.float16), np.float32)
 
 
 def lower_in_precision(
-    graph: Builder, lower: Callable[..., Lowered], operands: Sequence[Value | None]
+    builder: Builder, lower: Callable[..., Lowered], operands: Sequence[Value | None]
 ) -> Lowered:
     """Call a lowering. In half precision, round what it reads and what it writes."""
-    half = graph.arithmetic.half
+    half = builder.arithmetic.half
     if half is None:
-        return lower(graph, *operands)
-    lowered = lower_with(graph, lower, operands, partial(_as_read, graph))
+        return lower(builder, *operands)
+    lowered = lower_with(builder, lower, operands, partial(_as_read, builder))
     if isinstance(lowered, EagerLayer):
         return lowered
     if half.narrow_sums:
-        fix_order_of_sums(graph, half=half)
-    graph.updates.update({variable: stored(graph, state) for variable, state in graph.updates.items()})
-    results = [stored(graph, x) for x in ([lowered] if isinstance(lowered, Value) else lowered)]
-    if not graph.updates and all(x.constant is not None for x in results):
+        fix_order_of_sums(builder, half=half)
+    builder.updates.update({variable: stored(builder, state) for variable, state in builder.updates.items()})
+    results = [stored(builder, x) for x in ([lowered] if isinstance(lowered, Value) else lowered)]
+    if not builder.updates and all(x.constant is not None for x in results):
         # As with SHAPE, nothing reads the rounded inputs.
-        graph.nodes.clear()
+        builder.nodes.clear()
     return results
 
 
 def lower_with(
-    graph: Builder,
+    builder: Builder,
     lower: Callable[..., Lowered],
     operands: Sequence[Value | None],
     convert: Callable[[Value], Value],
@@ -56,25 +56,25 @@ def lower_with(
     """Call a lowering on converted operands."""
     converted = {x: convert(x) for x in dict.fromkeys(operands) if x is not None}
     try:
-        return lower(graph, *(x and converted[x] for x in operands))
+        return lower(builder, *(x and converted[x] for x in operands))
     except NeedsValue as need:
         raise NeedsValue(next(x for x, new in converted.items() if new is need.value)) from None
 
 
-def fix_order_of_sums(graph: Builder, channels_first: bool = False, half: Half | None = None) -> None:
+def fix_order_of_sums(builder: Builder, channels_first: bool = False, half: Half | None = None) -> None:
     """Make every float32 sum among the operator's layers a sequential one."""
-    for position, node in enumerate(graph.nodes):
+    for position, node in enumerate(builder.nodes):
         match node.layer:
             case Contraction() | AveragePool() | Reduce(op=ReduceOp.SUM) if (
                 node.inputs[0].dtype == np.float32
             ):
-                graph.nodes[position] = replace(node, layer=Sequential(node.layer, channels_first, half))
+                builder.nodes[position] = replace(node, layer=Sequential(node.layer, channels_first, half))
 
 
-def _as_read(graph: Builder, x: Value) -> Value:
+def _as_read(builder: Builder, x: Value) -> Value:
     if x.tensor and x.tensor.is_variable:
         # It is known by its identity, and was rounded when it was written.
         return x
-    rounded = stored(graph, x)
+    rounded = stored(builder, x)
     rounded.tensor = x.tensor
     return rounded

@@ -38,7 +38,15 @@ class Lowering:
 
 
 _LOWERINGS: dict[str, Lowering] = {}
-_COMMON_FAMILIES = ("convolution", "arithmetic", "conversion", "matmul", "movement", "pooling", "softmax")
+_COMMON_FAMILIES = (
+    "products.convolution",
+    "elementwise.arithmetic",
+    "elementwise.conversion",
+    "products.matmul",
+    "movement.reordering",
+    "combining.pooling",
+    "combining.softmax",
+)
 
 
 def lowers(*operators: str) -> Callable[[Function], Function]:

@@ -9,9 +9,9 @@ from tfemu.delegate.arithmetic import Operation
 from tfemu.delegate.graph import Value, require
 from tfemu.delegate.layers.elementwise import BinaryOp, Clamp, Quantize, UnaryOp
 from tfemu.delegate.lowering.builder import Builder, support_types
-from tfemu.delegate.lowering.conversion import lower_dequantize
+from tfemu.delegate.lowering.common.quantized import CODES, affine, quantization_of
+from tfemu.delegate.lowering.elementwise.conversion import lower_dequantize
 from tfemu.delegate.lowering.half import lower_in_precision, lower_with, stored
-from tfemu.delegate.lowering.quantized import CODES, affine, quantization_of
 from tfemu.delegate.lowering.registry import Lowered, lowerings
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.model import Tensor
@@ -55,10 +55,10 @@ def _is_plain(output: Tensor) -> bool:
 
 
 def lower_on_reals(
-    graph: Builder, *operands: Value | None, lower: Callable[..., Lowered] | None = None
+    builder: Builder, *operands: Value | None, lower: Callable[..., Lowered] | None = None
 ) -> Value:
     """Compute in float32, or in the arithmetic's half precision, with `lower` or the registered lowering."""
-    name, output = graph.operator.name, graph.output
+    name, output = builder.operator.name, builder.output
     function = lower or (_unchanged if name == "QUANTIZE" else lowerings()[name].function)
     # The bias alone among int32 and int64 operands stands for real numbers.
     position = facts_of(name).bias or len(operands)
@@ -67,14 +67,14 @@ def lower_on_reals(
 
     def real(x: Value) -> Value:
         if x in operands[position:] and x.dtype.kind == "i":
-            return _real_bias(graph, x, operands[position - 2 : position])
-        return lower_dequantize(graph, x) if x.dtype in CODES else x
+            return _real_bias(builder, x, operands[position - 2 : position])
+        return lower_dequantize(builder, x) if x.dtype in CODES else x
 
     def compute(inner: Builder, *reals: Value | None) -> Lowered:
         return lower_in_precision(inner, function, reals)
 
-    result = only(lower_with(replace(graph, outputs=[real_output]), compute, operands, real))
-    return quantize(graph, result) if is_quantized else result
+    result = only(lower_with(replace(builder, outputs=[real_output]), compute, operands, real))
+    return quantize(builder, result) if is_quantized else result
 
 
 def only(lowered: Lowered) -> Value:
@@ -85,30 +85,30 @@ def only(lowered: Lowered) -> Value:
     return results[0]
 
 
-def quantize(graph: Builder, x: Value) -> Value:
+def quantize(builder: Builder, x: Value) -> Value:
     """Round half away from zero into the output's codes. Unlike the reference, this always saturates."""
-    scale, zero_point = affine(graph.output)
-    bounded = graph.add(Clamp(-scale * 2.0**17, scale * 2.0**17), x)
-    return graph.add(Quantize(scale, zero_point, graph.output.dtype), bounded)
+    scale, zero_point = affine(builder.output)
+    bounded = builder.add(Clamp(-scale * 2.0**17, scale * 2.0**17), x)
+    return builder.add(Quantize(scale, zero_point, builder.output.dtype), bounded)
 
 
-def lower_floor_div(graph: Builder, a: Value, b: Value) -> Value:
+def lower_floor_div(builder: Builder, a: Value, b: Value) -> Value:
     """Floor a quotient that has been rounded already, so that 1 by 0.1 gives 10, not 9."""
     support_types(a, np.float32)
-    return graph.unary(UnaryOp.FLOOR, stored(graph, graph.binary(BinaryOp.DIV, a, b)))
+    return builder.unary(UnaryOp.FLOOR, stored(builder, builder.binary(BinaryOp.DIV, a, b)))
 
 
-def _unchanged(graph: Builder, x: Value) -> Value:
+def _unchanged(builder: Builder, x: Value) -> Value:
     support_types(x, np.float32)
     return x
 
 
-def _real_bias(graph: Builder, bias: Value, factors: Sequence[Value | None]) -> Value:
+def _real_bias(builder: Builder, bias: Value, factors: Sequence[Value | None]) -> Value:
     """A bias with no scale of its own has the product of the input's and the weights'."""
     own = quantization_of(bias)
     scales = np.ones(1, np.float32)
     for quantization in [own] if own else [quantization_of(x) for x in factors if x]:
         if quantization and len(quantization.scales) in (1, bias.size):
             scales = scales * quantization.scales
-    flat = graph.cast(graph.reshape(bias, [bias.size]), np.float32)
-    return graph.binary(BinaryOp.MUL, flat, graph.constant(scales))
+    flat = builder.cast(builder.reshape(bias, [bias.size]), np.float32)
+    return builder.binary(BinaryOp.MUL, flat, builder.constant(scales))

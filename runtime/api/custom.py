@@ -19,10 +19,10 @@ def register_custom_operator(name: str, function: CustomFunction) -> None:
     if not callable(function):
         raise InputError(f"a custom operator needs a function, not {type(function).__name__}")
 
-    def lower(graph: Builder, *inputs: Value | None) -> EagerLayer:
+    def lower(builder: Builder, *inputs: Value | None) -> EagerLayer:
         present = tuple(operand is not None for operand in inputs)
-        dtypes = tuple(output.dtype for output in graph.outputs)
-        return PythonOperator(function, graph.operator.custom_options, present, dtypes)
+        dtypes = tuple(output.dtype for output in builder.outputs)
+        return PythonOperator(function, builder.operator.custom_options, present, dtypes)
 
     # Ours are loaded first, so that this one replaces any of the same name.
     lowerings()

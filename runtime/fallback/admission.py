@@ -11,9 +11,9 @@ from tfemu.parsers.calls import reachable
 from tfemu.parsers.model import Model
 from tfemu.parsers.writer import write_model
 from tfemu.runtime.fallback.blockers import CONTROL_FLOW, check_blockers, must_stay, whole_model_cause
-from tfemu.runtime.fallback.foreign import Foreign
 from tfemu.runtime.fallback.isolation import Worker
 from tfemu.runtime.fallback.litert import Kernels
+from tfemu.runtime.fallback.litert_model import LiteRTModel
 from tfemu.runtime.kernels.backend import evaluate
 from tfemu.runtime.ledger import Ledger
 from tfemu.runtime.settings import Settings
@@ -33,7 +33,7 @@ class Fallbacks:
         self.worker = Worker()
         """Where LiteRT runs the operators that we cannot vouch for."""
         self._admitted: set[int] = set()
-        self._foreign: list[Foreign] = []
+        self._foreign: list[LiteRTModel] = []
         self._unwanted: list[dict[int, str]] = [{} for _ in model.subgraphs]
         for (number, index), reason in settings.refused.items():
             if not must_stay(model.subgraphs[number], model.subgraphs[number].operators[index]):
@@ -70,7 +70,7 @@ class Fallbacks:
         if not self.settings.fallback or must_stay(subgraph, operator):
             raise Unsupported(f"{describe(*site, operator)} cannot fall back here, but {reason}")
 
-    def whole_model(self) -> list[Foreign] | None:
+    def whole_model(self) -> list[LiteRTModel] | None:
         """Return the model on each of LiteRT's kernel sets, if no part of it can be ours."""
         if not self._whole_model_cause:
             return None
@@ -79,7 +79,7 @@ class Fallbacks:
         if not self._foreign:
             content, preserve = write_model(self.model), self.settings.preserve_all_tensors
             order = kernel_order(self.settings.optimized_fallback)
-            self._foreign = [Foreign(content, kernels, preserve) for kernels in order]
+            self._foreign = [LiteRTModel(content, kernels, preserve) for kernels in order]
         return self._foreign
 
     @cached_property

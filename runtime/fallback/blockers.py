@@ -12,8 +12,8 @@ from tfemu.parsers.enums import TensorType
 from tfemu.parsers.extract import extract
 from tfemu.parsers.model import ABSENT, Model, Operator, Subgraph
 from tfemu.parsers.writer import write_model
-from tfemu.runtime.fallback.foreign import Rejected, on_trial
 from tfemu.runtime.fallback.litert import Kernels, open_litert, runtime
+from tfemu.runtime.fallback.litert_model import Rejected, on_trial
 from tfemu.runtime.settings import Site
 
 CONTROL_FLOW = frozenset({"WHILE", "IF", "CALL_ONCE", "STABLEHLO_COMPOSITE"})

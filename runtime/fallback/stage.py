@@ -25,8 +25,8 @@ from tfemu.parsers.model import ABSENT, Model, Shape
 from tfemu.parsers.writer import write_model
 from tfemu.runtime.fallback.admission import Fallbacks, kernel_order
 from tfemu.runtime.fallback.blockers import HANDLE_TYPES
-from tfemu.runtime.fallback.foreign import Foreign, Job, Rejected
 from tfemu.runtime.fallback.litert import Kernels
+from tfemu.runtime.fallback.litert_model import FallbackJob, LiteRTModel, Rejected
 from tfemu.runtime.kernels.backend import evaluate
 from tfemu.runtime.stages import LinkedStage, Tensors
 
@@ -43,7 +43,7 @@ class Piece:
         fallbacks: Fallbacks,
         module: Module,
         operators: Sequence[int],
-        candidates: list[Foreign],
+        candidates: list[LiteRTModel],
         feeds: Mapping[int, int],
         fetches: Mapping[int, int],
         is_whole_model: bool = False,
@@ -67,7 +67,7 @@ class Piece:
         """Add stand-ins for the results, and tell whether their shapes are sure."""
         job = self._job(stand_ins)
         inferred = self._validate(job, stand_ins)
-        shapes = self._first_to_take(lambda foreign: self._call(foreign, Foreign.prepare, job))
+        shapes = self._first_to_take(lambda foreign: self._call(foreign, LiteRTModel.prepare, job))
         stand_ins.expect(zip(self._fetches, shapes, strict=True))
         if inferred:
             # LiteRT folds less than we do, and until it runs gives the stored shape for what it has not.
@@ -77,7 +77,7 @@ class Piece:
     def run(self, tensors: Tensors) -> None:
         job = self._job(tensors)
         self._validate(job, tensors)
-        arrays = self._first_to_take(lambda foreign: self._call(foreign, Foreign.run, job))
+        arrays = self._first_to_take(lambda foreign: self._call(foreign, LiteRTModel.run, job))
         results = dict(zip(self._fetches, arrays, strict=True))
         # These kernels work, so a later failure is the data's and no reason to try laxer ones.
         del self._candidates[1:]
@@ -89,10 +89,12 @@ class Piece:
             else:
                 tensors[index] = result
 
-    def _call(self, foreign: Foreign, method: Callable[[Foreign, Job], Result], job: Job) -> Result:
+    def _call(
+        self, foreign: LiteRTModel, method: Callable[[LiteRTModel, FallbackJob], Result], job: FallbackJob
+    ) -> Result:
         """One trial proves little about unchecked operators: a stray write may only kill a later run."""
         if self._validated[job.shapes] is not None and not self._computes_with_indices:
-            foreign.prove(job, invoke=method is Foreign.run)
+            foreign.prove(job, invoke=method is LiteRTModel.run)
             return method(foreign, job)
         return foreign.call_in(self._fallbacks.worker, self._site, method, job)
 
@@ -105,11 +107,11 @@ class Piece:
         )
         return any(t.dtype.kind in "iu" and t.dtype.itemsize > 2 and not t.is_constant for t in read)
 
-    def _job(self, tensors: Tensors) -> Job:
+    def _job(self, tensors: Tensors) -> FallbackJob:
         feeds = {theirs: tensors[ours] for ours, theirs in self._feeds.items()}
-        return Job(0 if self._site else self._module.subgraph, feeds, list(self._fetches.values()))
+        return FallbackJob(0 if self._site else self._module.subgraph, feeds, list(self._fetches.values()))
 
-    def _first_to_take(self, attempt: Callable[[Foreign], Result]) -> Result:
+    def _first_to_take(self, attempt: Callable[[LiteRTModel], Result]) -> Result:
         failures = []
         for position, foreign in enumerate(self._candidates):
             try:
@@ -130,7 +132,7 @@ class Piece:
         others = len(self.operators) - _OPERATORS_NAMED
         return f"{names} and {others} more" if others > 0 else names
 
-    def _validate(self, job: Job, tensors: Tensors) -> dict[int, Shape] | None:
+    def _validate(self, job: FallbackJob, tensors: Tensors) -> dict[int, Shape] | None:
         """Raise if a lowering finds an operator invalid. Return the shapes, if all are surely static."""
         if job.shapes not in self._validated:
             self._validated[job.shapes] = self._lower_all(tensors)
@@ -215,12 +217,14 @@ class LinkedFallback(LinkedStage):
             part = _with_static_weights(model, number, part)
         inner, content = part.model.subgraphs[0], write_model(part.model)
         order = kernel_order(self._is_optimized(operators[0]))
-        candidates = [Foreign(content, kernels) for kernels in (order if len(operators) == 1 else order[:1])]
+        candidates = [
+            LiteRTModel(content, kernels) for kernels in (order if len(operators) == 1 else order[:1])
+        ]
         feeds = {**dict(zip(part.inputs, inner.inputs, strict=True)), **part.variables}
         fetches = {**dict(zip(part.outputs, inner.outputs, strict=True)), **part.variables}
         return Piece(self._fallbacks, self._module, operators, candidates, feeds, fetches)
 
-    def _whole_subgraph(self, candidates: list[Foreign]) -> Piece:
+    def _whole_subgraph(self, candidates: list[LiteRTModel]) -> Piece:
         """Run the subgraph inside the whole model, where tensors have the same indices as ours."""
         tensors = self._graph.tensors
         variables = [i for i, tensor in enumerate(tensors) if tensor.is_variable]

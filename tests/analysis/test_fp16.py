@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.delegate.variants.cases import with_stored_shapes
-from tests.delegate.variants.test_choices import INTEGER_FLOOR_DIV
-from tests.delegate.variants.test_real_tools import FLOOR_DIV, SUM_OVERFLOWS
+from tests.delegate.arithmetic.cases import with_stored_shapes
+from tests.delegate.arithmetic.test_choices import INTEGER_FLOOR_DIV
+from tests.delegate.arithmetic.test_real_tools import FLOOR_DIV, SUM_OVERFLOWS
 from tests.operators.cases import Case, Const, Out
 from tests.operators.codes import fed
 from tests.runtime import models

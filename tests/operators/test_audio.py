@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
-from tests.delegate.variants.cases import with_stored_shapes
-from tests.delegate.variants.oracle import emulated, largest_gap, python_for, real_outputs
+from tests.delegate.arithmetic.cases import with_stored_shapes
+from tests.delegate.arithmetic.oracle import emulated, largest_gap, python_for, real_outputs
 from tests.operators.cases import Case, Const, In, Out, ints
 from tests.operators.codes import fed
 from tests.support.corpus import corpus_model

@@ -12,8 +12,8 @@ from tests.robustness.capped import run_capped
 from tests.runtime.models import apply
 from tests.support.models import ModelBuilder
 from tfemu.errors import RunError
-from tfemu.runtime.fallback.foreign import Foreign
 from tfemu.runtime.fallback.isolation import Worker
+from tfemu.runtime.fallback.litert_model import LiteRTModel
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 traps on this division")
@@ -37,7 +37,7 @@ def runs_in_this_process():
     """LiteRT writes float32 into this int8 output, and so past its end."""
     b, jobs = ModelBuilder(), []
     y = apply(b, "CUMSUM", [b.input([100], np.float32), b.constant(np.int32(0))], [100], np.int8)
-    Foreign._allocate = lambda _, job: jobs.append(job)
+    LiteRTModel._allocate = lambda _, job: jobs.append(job)
     interpreter = tfemu.Interpreter(model_content=b.build([y]), backends=["numpy"])
     with suppress(RunError):
         interpreter.allocate_tensors()

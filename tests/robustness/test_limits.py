@@ -17,7 +17,7 @@ from tfemu.errors import InputError, LimitError, RunError
 from tfemu.limits import Limit
 from tfemu.parsers.appended import appended_files
 from tfemu.parsers.reader import read_model
-from tfemu.runtime.fallback.foreign import on_trial
+from tfemu.runtime.fallback.litert_model import on_trial
 from tfemu.runtime.kernels.backend import evaluate
 from tfemu.runtime.session import Session
 

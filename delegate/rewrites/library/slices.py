@@ -2,7 +2,7 @@
 
 from math import prod
 
-from tfemu.delegate.lowering.slicing import select_strided
+from tfemu.delegate.lowering.movement.slicing import select_strided
 from tfemu.delegate.rewrites.core import emitting
 from tfemu.delegate.rewrites.core.builder import OPEN_SIZE, PatchBuilder
 from tfemu.delegate.rewrites.core.families import SLICES

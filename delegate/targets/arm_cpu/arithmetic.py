@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from tfemu.delegate.arithmetic import Arithmetic, Operation
-from tfemu.delegate.lowering.quantized import BYTES, CODES
+from tfemu.delegate.lowering.common.quantized import BYTES, CODES
 from tfemu.delegate.lowering.registry import Lowered
 from tfemu.delegate.targets.arm_cpu import elementwise, lstm, products, reductions, resize
 from tfemu.delegate.targets.on_reals import MOVES_CODES, names
@@ -94,7 +94,7 @@ def _has_no_model(operation: Operation) -> bool:
     return operation.name not in _MODELLED
 
 
-def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
+def _refine(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     if not (operation.is_quantized and operation.inputs and operation.outputs):
         return arithmetic
     if _has_no_model(operation):
@@ -105,6 +105,6 @@ def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
 ARM_CPU = Arithmetic(
     "arm-cpu",
     "tested against LiteRT 2.4's optimised kernels for AArch64 Linux; integers to the bit",
-    _tailor,
+    _refine,
     fuses_products=True,
 )

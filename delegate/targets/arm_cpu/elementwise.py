@@ -17,9 +17,8 @@ from tfemu.delegate.layers.elementwise import (
     UnaryOp,
     broadcast_shape,
 )
-from tfemu.delegate.lowering.arithmetic import only_shifts
 from tfemu.delegate.lowering.builder import Builder, support_types
-from tfemu.delegate.lowering.quantized import (
+from tfemu.delegate.lowering.common.quantized import (
     activate,
     affine,
     nearest_power_of_two,
@@ -27,7 +26,8 @@ from tfemu.delegate.lowering.quantized import (
     requantization,
     scale_ratio,
 )
-from tfemu.delegate.lowering.tables import centered_codes, look_up, real_values
+from tfemu.delegate.lowering.common.tables import centered_codes, look_up, real_values
+from tfemu.delegate.lowering.elementwise.arithmetic import only_shifts
 from tfemu.delegate.quantization import (
     Rescale,
     Rounding,
@@ -65,74 +65,80 @@ def _addend(x: Value, common_scale: float, bits: int, shifts_first: bool) -> Arr
     return np.asarray(doubling_high_product(codes, rescale.mantissa) >> -rescale.exponent, np.int32)
 
 
-def lower_add(graph: Builder, a: Value, b: Value) -> Value:
+def lower_add(builder: Builder, a: Value, b: Value) -> Value:
     run, has_number = _innermost_loop(a, b)
     is_wide = a.dtype == np.int16
-    if is_wide and (only_shifts(graph, a, b) or a.size != run or b.size != run):
-        return as_reference(graph, a, b)
+    if is_wide and (only_shifts(builder, a, b) or a.size != run or b.size != run):
+        return as_reference(builder, a, b)
     shifts_first, bits = a.dtype != np.uint8 and not has_number, 15 if is_wide else 20
 
     def vector() -> Value:
         support_types(b, a.dtype)
         common = 2 * max(affine(a).scale, affine(b).scale)
-        terms = (graph.add(Lookup(_addend(x, common, bits, shifts_first)), x) for x in (a, b))
-        stage = output_stage(graph, a, common / (1 << bits) / affine(graph.output).scale)
-        total = graph.add(Requantize(0, stage), graph.binary(BinaryOp.ADD, *terms))
-        return activate(graph, total, graph.options(AddOptions).fused_activation_function)
+        terms = (builder.add(Lookup(_addend(x, common, bits, shifts_first)), x) for x in (a, b))
+        stage = output_stage(builder, a, common / (1 << bits) / affine(builder.output).scale)
+        total = builder.add(Requantize(0, stage), builder.binary(BinaryOp.ADD, *terms))
+        return activate(builder, total, builder.options(AddOptions).fused_activation_function)
 
-    return with_scalar_tail(graph, vector, lambda: as_reference(graph, a, b), run, 16 if shifts_first else 8)
+    return with_scalar_tail(
+        builder, vector, lambda: as_reference(builder, a, b), run, 16 if shifts_first else 8
+    )
 
 
-def lower_hard_swish(graph: Builder, x: Value) -> Value:
+def lower_hard_swish(builder: Builder, x: Value) -> Value:
     def vector() -> Value:
-        scales = affine(x).scale, affine(graph.output).scale
-        return look_up(graph, x, hard_swish_steps(centered_codes(x), *scales, shift_half_up, np.right_shift))
+        scales = affine(x).scale, affine(builder.output).scale
+        return look_up(
+            builder, x, hard_swish_steps(centered_codes(x), *scales, shift_half_up, np.right_shift)
+        )
 
-    return with_scalar_tail(graph, vector, lambda: as_reference(graph, x), x.size, 8)
+    return with_scalar_tail(builder, vector, lambda: as_reference(builder, x), x.size, 8)
 
 
-def lower_requantize(graph: Builder, x: Value) -> Value:
+def lower_requantize(builder: Builder, x: Value) -> Value:
     vector, scalar = (
-        requantization(graph.output, scale_ratio(graph, x), rounding).apply(centered_codes(x))
+        requantization(builder.output, scale_ratio(builder, x), rounding).apply(centered_codes(x))
         for rounding in (Rounding.UPWARD, Rounding.DOUBLE)
     )
-    return look_up_with_tail(graph, x, vector, scalar, 16)
+    return look_up_with_tail(builder, x, vector, scalar, 16)
 
 
-def _codes(graph: Builder, steps: Value) -> Value:
+def _codes(builder: Builder, steps: Value) -> Value:
     """Arm's conversion to int32 saturates and makes NaN zero. Adding the zero point can then wrap."""
-    limits = np.iinfo(graph.output.dtype)
-    known = graph.select(graph.compare(Comparison.EQUAL, steps, steps), steps, 0)
-    fits = graph.compare(Comparison.LESS, known, 2.0**31)
-    whole = graph.cast(graph.add(Clamp(-(2.0**31), 2.0**30), known), np.int32)
-    codes = graph.binary(BinaryOp.ADD, graph.select(fits, whole, 2**31 - 1), affine(graph.output).zero_point)
-    return graph.cast(graph.add(Clamp(limits.min, limits.max), codes), graph.output.dtype)
+    limits = np.iinfo(builder.output.dtype)
+    known = builder.select(builder.compare(Comparison.EQUAL, steps, steps), steps, 0)
+    fits = builder.compare(Comparison.LESS, known, 2.0**31)
+    whole = builder.cast(builder.add(Clamp(-(2.0**31), 2.0**30), known), np.int32)
+    codes = builder.binary(
+        BinaryOp.ADD, builder.select(fits, whole, 2**31 - 1), affine(builder.output).zero_point
+    )
+    return builder.cast(builder.add(Clamp(limits.min, limits.max), codes), builder.output.dtype)
 
 
-def lower_quantize(graph: Builder, x: Value) -> Value:
-    scale = affine(graph.output).scale
+def lower_quantize(builder: Builder, x: Value) -> Value:
+    scale = affine(builder.output).scale
 
     def vector() -> Value:
-        return _codes(graph, graph.unary(UnaryOp.ROUND_EVEN, graph.binary(BinaryOp.MUL, x, 1 / scale)))
+        return _codes(builder, builder.unary(UnaryOp.ROUND_EVEN, builder.binary(BinaryOp.MUL, x, 1 / scale)))
 
     def scalar() -> Value:
-        quotient = graph.binary(BinaryOp.DIV, graph.cast(x, np.float64), scale)
-        return _codes(graph, graph.unary(UnaryOp.ROUND_AWAY, quotient))
+        quotient = builder.binary(BinaryOp.DIV, builder.cast(x, np.float64), scale)
+        return _codes(builder, builder.unary(UnaryOp.ROUND_AWAY, quotient))
 
-    return with_scalar_tail(graph, vector, scalar, x.size, 8)
+    return with_scalar_tail(builder, vector, scalar, x.size, 8)
 
 
-def lower_dequantize(graph: Builder, x: Value) -> Value:
+def lower_dequantize(builder: Builder, x: Value) -> Value:
     scale, zero_point = affine(x)
     vector = multiply_add(all_codes(x.dtype), scale, -zero_point * scale, fused=True)
-    return look_up_with_tail(graph, x, vector, real_values(x), 8)
+    return look_up_with_tail(builder, x, vector, real_values(x), 8)
 
 
-def lower_wide_sigmoid(graph: Builder, x: Value) -> Value:
+def lower_wide_sigmoid(builder: Builder, x: Value) -> Value:
     """For int16 with three integer bits, or TANH's with four, the kernel is that of an LSTM's gates."""
-    is_tanh, exponent = graph.operator.name == "TANH", nearest_power_of_two(affine(x).scale)
-    is_q15 = x.dtype == np.int16 and nearest_power_of_two(affine(graph.output).scale) == -15
+    is_tanh, exponent = builder.operator.name == "TANH", nearest_power_of_two(affine(x).scale)
+    is_q15 = x.dtype == np.int16 and nearest_power_of_two(affine(builder.output).scale) == -15
     if not (is_q15 and exponent and exponent in ((-12, -11) if is_tanh else (-12,))):
-        return as_reference(graph, x)
+        return as_reference(builder, x)
     arguments = np.clip(centered_codes(x) << exponent + 12, -32768, 32767).astype(np.int16)
-    return look_up(graph, x, (tanh16 if is_tanh else sigmoid16)(arguments, 3))
+    return look_up(builder, x, (tanh16 if is_tanh else sigmoid16)(arguments, 3))

@@ -7,10 +7,10 @@ import numpy as np
 from tfemu.delegate.graph import Value, require_rank
 from tfemu.delegate.layers.window import Window
 from tfemu.delegate.lowering.builder import Builder
-from tfemu.delegate.lowering.contraction import bias_vector, multipliers
-from tfemu.delegate.lowering.convolution import convolution_window
-from tfemu.delegate.lowering.matmul import lower_fully_connected
-from tfemu.delegate.lowering.quantized import BYTES, quantization_of
+from tfemu.delegate.lowering.common.contraction import bias_vector, multipliers
+from tfemu.delegate.lowering.common.quantized import BYTES, quantization_of
+from tfemu.delegate.lowering.products.convolution import convolution_window
+from tfemu.delegate.lowering.products.matmul import lower_fully_connected
 from tfemu.delegate.quantization import Rounding
 from tfemu.delegate.targets.arm_cpu.neon import as_reference, upward_with_tail, with_rounding
 from tfemu.parsers.options import (
@@ -27,12 +27,12 @@ def _matrix_rounding(x: Value, rows: int, depth: int, outputs: int) -> Rounding:
     return Rounding.UPWARD if is_vector else Rounding.SINGLE
 
 
-def _is_optimised(graph: Builder, x: Value, weights: Value, bias: Value | None, bias_type: int) -> bool:
+def _is_optimised(builder: Builder, x: Value, weights: Value, bias: Value | None, bias_type: int) -> bool:
     """int16 has optimised kernels only for 32-bit sums without zero points."""
     if x.dtype in BYTES:
         return True
-    has_offset = any(each and each.zero_point for each in map(quantization_of, (x, weights, graph.output)))
-    is_wide = bias_vector(graph, x, bias, weights.shape[0], bias_type).dtype == np.int64
+    has_offset = any(each and each.zero_point for each in map(quantization_of, (x, weights, builder.output)))
+    is_wide = bias_vector(builder, x, bias, weights.shape[0], bias_type).dtype == np.int64
     return weights.dtype == np.int8 and not (has_offset or is_wide)
 
 
@@ -40,22 +40,24 @@ def _positions(window: Window, x: Value) -> int:
     return x.shape[0] * prod(window.output_size(x.spec))
 
 
-def lower_conv_2d(graph: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
-    options = graph.options(Conv2DOptions)
+def lower_conv_2d(builder: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
+    options = builder.options(Conv2DOptions)
     window = convolution_window(options, x, weights)
-    if weights.shape[3] == x.shape[3] and _is_optimised(graph, x, weights, bias, options.quantized_bias_type):
+    if weights.shape[3] == x.shape[3] and _is_optimised(
+        builder, x, weights, bias, options.quantized_bias_type
+    ):
         rounding = _matrix_rounding(x, _positions(window, x), prod(weights.shape[1:]), weights.shape[0])
-        graph = with_rounding(graph, rounding)
-    return as_reference(graph, x, weights, bias)
+        builder = with_rounding(builder, rounding)
+    return as_reference(builder, x, weights, bias)
 
 
-def lower_connected(graph: Builder, x: Value, weights: Value, bias: Value | None = None) -> list[Value]:
+def lower_connected(builder: Builder, x: Value, weights: Value, bias: Value | None = None) -> list[Value]:
     require_rank(weights.shape, 2, "weights")
     outputs, depth = weights.shape
-    bias_type = graph.options(FullyConnectedOptions).quantized_bias_type
-    if depth and _is_optimised(graph, x, weights, bias, bias_type):
-        graph = with_rounding(graph, _matrix_rounding(x, x.size // depth, depth, outputs))
-    return lower_fully_connected(graph, x, weights, bias)
+    bias_type = builder.options(FullyConnectedOptions).quantized_bias_type
+    if depth and _is_optimised(builder, x, weights, bias, bias_type):
+        builder = with_rounding(builder, _matrix_rounding(x, x.size // depth, depth, outputs))
+    return lower_fully_connected(builder, x, weights, bias)
 
 
 def _suits_3x3_kernel(window: Window, x: Value, weights: Value) -> bool:
@@ -66,23 +68,25 @@ def _suits_3x3_kernel(window: Window, x: Value, weights: Value) -> bool:
     return is_plain and fills_vectors and top == left and max(bottom, right) <= top and not is_line
 
 
-def lower_depthwise(graph: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
-    window = convolution_window(graph.options(DepthwiseConv2DOptions), x, weights)
+def lower_depthwise(builder: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
+    window = convolution_window(builder.options(DepthwiseConv2DOptions), x, weights)
     channels = weights.shape[3]
     if x.dtype == np.int8:
-        return upward_with_tail(graph, (x, weights, bias), channels, 8)
-    if _suits_3x3_kernel(window, x, weights) and (multipliers(graph, x, weights, channels) < 1).all():
-        graph = with_rounding(graph, Rounding.UPWARD)
-    return as_reference(graph, x, weights, bias)
+        return upward_with_tail(builder, (x, weights, bias), channels, 8)
+    if _suits_3x3_kernel(window, x, weights) and (multipliers(builder, x, weights, channels) < 1).all():
+        builder = with_rounding(builder, Rounding.UPWARD)
+    return as_reference(builder, x, weights, bias)
 
 
 def lower_transpose_conv(
-    graph: Builder, shape: Value, weights: Value, x: Value, bias: Value | None = None
+    builder: Builder, shape: Value, weights: Value, x: Value, bias: Value | None = None
 ) -> Value:
     require_rank(weights.shape, 4, "weights")
     operands = shape, weights, x, bias
-    if not _is_optimised(graph, x, weights, bias, graph.options(TransposeConvOptions).quantized_bias_type):
-        return as_reference(graph, *operands)
+    if not _is_optimised(
+        builder, x, weights, bias, builder.options(TransposeConvOptions).quantized_bias_type
+    ):
+        return as_reference(builder, *operands)
     if x.dtype == np.uint8:
-        return upward_with_tail(graph, operands, prod(graph.axis_ints(shape, "output shape")), 16)
-    return upward_with_tail(graph, operands, weights.shape[0], 8)
+        return upward_with_tail(builder, operands, prod(builder.axis_ints(shape, "output shape")), 16)
+    return upward_with_tail(builder, operands, weights.shape[0], 8)

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from tfemu.delegate.arithmetic import Arithmetic, Operation
-from tfemu.delegate.lowering.movement import lower_pad
-from tfemu.delegate.lowering.normalization import lower_symmetric_response_normalization
-from tfemu.delegate.lowering.quantized import CODES
+from tfemu.delegate.lowering.combining.normalization import lower_symmetric_response_normalization
+from tfemu.delegate.lowering.common.quantized import CODES
+from tfemu.delegate.lowering.common.tables import c_function, c_logistic
+from tfemu.delegate.lowering.movement.reordering import lower_pad
 from tfemu.delegate.lowering.registry import Lowered
-from tfemu.delegate.lowering.tables import c_function, c_logistic
 from tfemu.delegate.targets import on_reals
 from tfemu.delegate.targets.armnn import layers, lowerings, quirks
 from tfemu.parsers.model import ABSENT, Array
@@ -104,7 +104,7 @@ def _cpu_ref_fault(operation: Operation) -> Lowering | None:
     return lowerings.zeros if quirks.is_cropped_away(operation) else None
 
 
-def _tailor_cpu_ref(arithmetic: Arithmetic, operation: Operation, version: str) -> Arithmetic | None:
+def _refine_cpu_ref(arithmetic: Arithmetic, operation: Operation, version: str) -> Arithmetic | None:
     if _has_no_model(operation):
         return None
     if lowering := _cpu_ref_fault(operation):
@@ -112,7 +112,7 @@ def _tailor_cpu_ref(arithmetic: Arithmetic, operation: Operation, version: str) 
     return _delegate_fault(arithmetic, operation, version) or cpu_ref_formulas(arithmetic, operation)
 
 
-def _tailor_compute_library(arithmetic: Arithmetic, operation: Operation, version: str) -> Arithmetic | None:
+def _refine_compute_library(arithmetic: Arithmetic, operation: Operation, version: str) -> Arithmetic | None:
     """Its float kernels follow the same formulas as CpuRef's. Its integer kernels round in many ways."""
     if fault := _delegate_fault(arithmetic, operation, version):
         return fault
@@ -124,16 +124,16 @@ def _tailor_compute_library(arithmetic: Arithmetic, operation: Operation, versio
 ARMNN_23_08 = Arithmetic(
     "armnn-23.08",
     "tested against CpuRef in Debian's Arm NN 23.08",
-    partial(_tailor_cpu_ref, version="23.08"),
+    partial(_refine_cpu_ref, version="23.08"),
 )
 ARMNN = Arithmetic(
     "armnn",
     "CpuRef's formulas, tested against Arm NN 23.08; later changes were read from source, and never run",
-    partial(_tailor_cpu_ref, version="24.11"),
+    partial(_refine_cpu_ref, version="24.11"),
 )
 
 
 def compute_library_arithmetic(backend: str, version: str) -> Arithmetic:
     checked = "close to Arm NN 23.08's CpuAcc in floats, not equal to the bit"
     verification = checked if backend == "CpuAcc" else "CpuAcc's formulas; GpuAcc was never run"
-    return Arithmetic(backend, verification, partial(_tailor_compute_library, version=version))
+    return Arithmetic(backend, verification, partial(_refine_compute_library, version=version))

@@ -6,9 +6,9 @@ from functools import partial
 from tfemu.delegate.arithmetic import Arithmetic, Operation
 from tfemu.delegate.graph import Value
 from tfemu.delegate.lowering.builder import Builder
-from tfemu.delegate.lowering.detection import detect
-from tfemu.delegate.lowering.movement import lower_pad
-from tfemu.delegate.lowering.tables import c_function
+from tfemu.delegate.lowering.common.tables import c_function
+from tfemu.delegate.lowering.movement.reordering import lower_pad
+from tfemu.delegate.lowering.special.detection import detect
 from tfemu.delegate.targets.armnn import lowerings
 from tfemu.delegate.targets.armnn.arithmetic import FLOAT_LOWERINGS, TABLES, cpu_ref_formulas, tabulated
 from tfemu.parsers.enums import Padding
@@ -24,8 +24,10 @@ _FLOAT_LOWERINGS = FLOAT_LOWERINGS | {
 _TABLES = TABLES | {"TANH": tabulated(lambda x: c_function("tanhf")(x))}
 
 
-def _lower_pad_with_code_zero(graph: Builder, x: Value, paddings: Value, fill: Value | None = None) -> Value:
-    return lower_pad(graph, x, paddings, fill or graph.constant(0, x.dtype))
+def _lower_pad_with_code_zero(
+    builder: Builder, x: Value, paddings: Value, fill: Value | None = None
+) -> Value:
+    return lower_pad(builder, x, paddings, fill or builder.constant(0, x.dtype))
 
 
 def _is_odd(operation: Operation) -> bool:
@@ -44,7 +46,7 @@ def _is_odd(operation: Operation) -> bool:
     return operation.name == "PAD" and operation.changes_scale
 
 
-def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
+def _refine(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     if _is_odd(operation):
         return None
     if operation.name == "TFLite_Detection_PostProcess":
@@ -55,4 +57,4 @@ def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     return cpu_ref_formulas(arithmetic, operation, _FLOAT_LOWERINGS, _TABLES)
 
 
-ARMNN_20_08 = Arithmetic("armnn-20.08", "tested against CpuRef in Debian's Arm NN 20.08", _tailor)
+ARMNN_20_08 = Arithmetic("armnn-20.08", "tested against CpuRef in Debian's Arm NN 20.08", _refine)

@@ -9,8 +9,8 @@ import numpy as np
 from tfemu.delegate.arithmetic import Arithmetic, Derivation, Operation
 from tfemu.delegate.graph import Value
 from tfemu.delegate.lowering.builder import Builder
-from tfemu.delegate.lowering.quantized import affine
-from tfemu.delegate.lowering.tables import c_function, centered_codes, look_up
+from tfemu.delegate.lowering.common.quantized import affine
+from tfemu.delegate.lowering.common.tables import c_function, centered_codes, look_up
 from tfemu.delegate.quantization import Rounding, round_half_away
 from tfemu.delegate.targets.micro.arithmetic import (
     LSTM,
@@ -30,17 +30,17 @@ _LOGISTIC_LIMIT = 8
 _GELU_CUBIC = float(np.float32(0.044715))
 
 
-def _logistic(graph: Builder, x: Array) -> Array:
+def _logistic(builder: Builder, x: Array) -> Array:
     return np.where(np.abs(x) < _LOGISTIC_LIMIT, 1 / (1 + np.exp(-x)), x > 0)
 
 
-def _gelu(graph: Builder, x: Array) -> Array:
-    if graph.options(GeluOptions).approximate:
+def _gelu(builder: Builder, x: Array) -> Array:
+    if builder.options(GeluOptions).approximate:
         return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (_GELU_CUBIC * x**3 + x))))
     return np.asarray(0.5 * x * np.vectorize(math.erfc)(-x / math.sqrt(2)))
 
 
-def _log(graph: Builder, x: Array) -> Array:
+def _log(builder: Builder, x: Array) -> Array:
     return np.where(x > 0, c_function("logf")(x), -np.inf)
 
 
@@ -54,17 +54,17 @@ _TABULATED: dict[str, Callable[[Builder, Array], Array]] = {
 }
 
 
-def _lower_table(graph: Builder, x: Value) -> Value:
+def _lower_table(builder: Builder, x: Value) -> Value:
     """An 8-bit table is filled in double precision, and rounded after the zero point is added."""
-    scale, zero_point = affine(graph.output)
-    real = _TABULATED[graph.operator.name](graph, centered_codes(x) * affine(x).scale)
+    scale, zero_point = affine(builder.output)
+    real = _TABULATED[builder.operator.name](builder, centered_codes(x) * affine(x).scale)
     codes = zero_point + real.astype(np.float64) / scale
     # What does not fit an int becomes the lowest one on x86, so that a huge EXP gets the lowest code.
     codes = np.where(np.abs(codes) < 2.0**31, codes, -(2.0**31))
-    return look_up(graph, x, round_half_away(codes) - zero_point)
+    return look_up(builder, x, round_half_away(codes) - zero_point)
 
 
-def _tailor_ethos_u(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
+def _refine_ethos_u(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     name = operation.name
     if name == LSTM:
         return with_micro_lstm(arithmetic, operation)
@@ -84,6 +84,6 @@ def _tailor_ethos_u(arithmetic: Arithmetic, operation: Operation) -> Arithmetic 
 ETHOS_U = Arithmetic(
     "ethos-u",
     "not verified on an NPU: read from Vela's source, and its multipliers and tables checked in its output",
-    _tailor_ethos_u,
+    _refine_ethos_u,
     fully_connected_rounding=Rounding.DOUBLE,
 )

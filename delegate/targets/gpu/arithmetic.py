@@ -9,14 +9,14 @@ from tfemu.delegate.arithmetic import Arithmetic, Operation
 from tfemu.delegate.graph import Value
 from tfemu.delegate.layers.elementwise import BinaryOp
 from tfemu.delegate.lowering.builder import Builder
+from tfemu.delegate.lowering.combining.normalization import lower_symmetric_response_normalization
 from tfemu.delegate.lowering.half import stored
-from tfemu.delegate.lowering.normalization import lower_symmetric_response_normalization
 from tfemu.delegate.targets import on_reals
 
 
-def _lower_floor_mod(graph: Builder, a: Value, b: Value) -> Value:
-    whole = graph.binary(BinaryOp.MUL, on_reals.lower_floor_div(graph, a, b), b)
-    return graph.binary(BinaryOp.SUB, a, stored(graph, whole))
+def _lower_floor_mod(builder: Builder, a: Value, b: Value) -> Value:
+    whole = builder.binary(BinaryOp.MUL, on_reals.lower_floor_div(builder, a, b), b)
+    return builder.binary(BinaryOp.SUB, a, stored(builder, whole))
 
 
 _FLOAT_LOWERINGS: dict[str, Callable[..., Value]] = {
@@ -26,7 +26,7 @@ _FLOAT_LOWERINGS: dict[str, Callable[..., Value]] = {
 }
 
 
-def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
+def _refine(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     if operation.name == "SUM" and arithmetic.half:
         # This one kernel clamps its result. The others overflow to infinity.
         arithmetic = replace(arithmetic, half=replace(arithmetic.half, saturates=True))
@@ -42,6 +42,6 @@ def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
 GPU = Arithmetic(
     "gpu",
     "close to LiteRT's WebGPU accelerator on a software driver, not equal to the bit; GPUs differ too",
-    _tailor,
+    _refine,
     halves_codes=True,
 )

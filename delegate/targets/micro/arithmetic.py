@@ -46,7 +46,7 @@ def _goes_wrong(operation: Operation, warnings: RuleTable) -> bool:
     return bool(faults and findings(faults, ModelGraph(Model((operation.alone,)), 0).nodes[0]))
 
 
-def _tailor_micro(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
+def _refine_micro(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     if operation.name not in rules.OPERATORS or _goes_wrong(operation, hazards.FAULTS):
         return None
     match operation.name:
@@ -69,29 +69,29 @@ def _is_in_cmsis_nn(operation: Operation) -> bool:
     return operation.name in _IN_CMSIS_NN
 
 
-def _tailor_cmsis_nn(rounding: Rounding, arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
+def _refine_cmsis_nn(rounding: Rounding, arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     if _goes_wrong(operation, cmsis_nn.FAULTS):
         return None
     if rounding is Rounding.SINGLE and _is_in_cmsis_nn(operation):
         arithmetic = replace(arithmetic, rounding=rounding, fully_connected_rounding=rounding)
-    tailored = _tailor_micro(arithmetic, operation)
-    if tailored and operation.name == LSTM and operation.is_quantized:
-        return replace(tailored, lowering=lstm.lower_forgetful_lstm)
-    return tailored
+    refined = _refine_micro(arithmetic, operation)
+    if refined and operation.name == LSTM and operation.is_quantized:
+        return replace(refined, lowering=lstm.lower_forgetful_lstm)
+    return refined
 
 
 MICRO = Arithmetic(
     "tflite-micro",
     "tested against the tflite-micro package's portable kernels; integers to the bit",
-    _tailor_micro,
+    _refine_micro,
     fully_connected_rounding=Rounding.DOUBLE,
 )
 CMSIS_NN = replace(
     MICRO,
     name="cmsis-nn",
     verification="read from the source of Micro's CMSIS-NN kernels",
-    tailor=partial(_tailor_cmsis_nn, Rounding.DOUBLE),
+    refine=partial(_refine_cmsis_nn, Rounding.DOUBLE),
 )
 CMSIS_NN_SINGLE_ROUNDING = replace(
-    CMSIS_NN, name="cmsis-nn-single-rounding", tailor=partial(_tailor_cmsis_nn, Rounding.SINGLE)
+    CMSIS_NN, name="cmsis-nn-single-rounding", refine=partial(_refine_cmsis_nn, Rounding.SINGLE)
 )

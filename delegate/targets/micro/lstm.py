@@ -11,10 +11,10 @@ from tfemu.delegate.integer_activations import logistic_steps, tanh_steps
 from tfemu.delegate.layers.convolution import FullyConnected
 from tfemu.delegate.layers.elementwise import Lookup
 from tfemu.delegate.lowering.builder import Builder
-from tfemu.delegate.lowering.lstm import sequence_lstm
-from tfemu.delegate.lowering.lstm_integer import GATE_INTEGER_BITS, IntegerCell, product
-from tfemu.delegate.lowering.quantized import Affine, rescaling
-from tfemu.delegate.lowering.recurrent import row_scales
+from tfemu.delegate.lowering.common.quantized import Affine, rescaling
+from tfemu.delegate.lowering.recurrent.loop import row_scales
+from tfemu.delegate.lowering.recurrent.lstm import sequence_lstm
+from tfemu.delegate.lowering.recurrent.lstm_integer import GATE_INTEGER_BITS, IntegerCell, product
 from tfemu.delegate.quantization import Requantization, all_codes
 
 _GATE_EXPONENT = GATE_INTEGER_BITS - 15
@@ -29,13 +29,13 @@ def _table(is_tanh: bool, exponent: int) -> Lookup:
 class MicroCell(IntegerCell):
     """It has all four gates, and no peepholes, normalisation or projection."""
 
-    def gate(self, graph: Builder, name: str, total: Value, cell: Value) -> Value:
-        return graph.add(_table(name == "cell", _GATE_EXPONENT), total)
+    def gate(self, builder: Builder, name: str, total: Value, cell: Value) -> Value:
+        return builder.add(_table(name == "cell", _GATE_EXPONENT), total)
 
-    def next_output(self, graph: Builder, output_gate: Value, cell: Value) -> Value:
-        activated = graph.add(_table(True, self._cell_exponent), cell)
+    def next_output(self, builder: Builder, output_gate: Value, cell: Value) -> Value:
+        activated = builder.add(_table(True, self._cell_exponent), cell)
         last = rescaling(np.int8, 2.0**-30 / self._output.scale, self._rounding, self._output.zero_point)
-        return product(graph, output_gate, activated, last)
+        return product(builder, output_gate, activated, last)
 
     def _cell_stages(self) -> tuple[Requantization, Requantization]:
         kept, added = (
@@ -51,12 +51,12 @@ class MicroCell(IntegerCell):
         )
 
 
-def lower_micro_lstm(graph: Builder, x: Value, *operands: Value | None) -> Value:
-    return sequence_lstm(graph, x, operands, MicroCell)
+def lower_micro_lstm(builder: Builder, x: Value, *operands: Value | None) -> Value:
+    return sequence_lstm(builder, x, operands, MicroCell)
 
 
-def lower_forgetful_lstm(graph: Builder, x: Value, *operands: Value | None) -> Value:
+def lower_forgetful_lstm(builder: Builder, x: Value, *operands: Value | None) -> Value:
     """CMSIS-NN keeps the state in scratch memory, so the variables stay as they began."""
-    result = lower_micro_lstm(graph, x, *operands)
-    graph.updates.clear()
+    result = lower_micro_lstm(builder, x, *operands)
+    builder.updates.clear()
     return result

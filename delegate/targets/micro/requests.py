@@ -5,7 +5,7 @@ from contextlib import suppress
 from math import prod
 from typing import NamedTuple
 
-from tfemu.delegate.lowering.custom_options import option_map
+from tfemu.delegate.lowering.common.custom_options import option_map
 from tfemu.delegate.targets.micro.firmware import Firmware
 from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import input_type, nhwc, scale_count

@@ -37,7 +37,7 @@ def _is_odd_in_2_14(operation: Operation) -> bool:
     return operation.name == "SUM" and operation.is_quantized
 
 
-def _tailor_2_14(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
+def _refine_2_14(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     name = operation.name
     if _is_odd_in_2_14(operation):
         return None
@@ -49,6 +49,6 @@ def _tailor_2_14(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | N
 TFLITE_RUNTIME = Arithmetic(
     "tflite-runtime",
     "tested against tflite-runtime 2.14's reference kernels; integers to the bit",
-    _tailor_2_14,
+    _refine_2_14,
     fully_connected_rounding=Rounding.DOUBLE,
 )

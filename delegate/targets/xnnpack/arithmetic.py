@@ -19,7 +19,9 @@ from tfemu.delegate.layers.elementwise import (
 from tfemu.delegate.layers.reduction import Reduce, ReduceOp
 from tfemu.delegate.layers.resize import WEIGHT_BITS, Interpolation, ResizeBilinear, Taps
 from tfemu.delegate.lowering.builder import Builder, support_types
-from tfemu.delegate.lowering.quantized import (
+from tfemu.delegate.lowering.combining.reduction import drop_axes, reduced_axes, term_count
+from tfemu.delegate.lowering.combining.resize import blend, output_size, spans
+from tfemu.delegate.lowering.common.quantized import (
     BYTES,
     activate,
     activation_bounds,
@@ -27,10 +29,8 @@ from tfemu.delegate.lowering.quantized import (
     requantization,
     scale_ratio,
 )
-from tfemu.delegate.lowering.reduction import drop_axes, reduced_axes, term_count
+from tfemu.delegate.lowering.common.tables import c_function, centered_codes, look_up, real_values
 from tfemu.delegate.lowering.registry import lowerings
-from tfemu.delegate.lowering.resize import blend, output_size, spans
-from tfemu.delegate.lowering.tables import c_function, centered_codes, look_up, real_values
 from tfemu.delegate.quantization import Rounding
 from tfemu.delegate.targets.on_reals import MOVES_CODES, only
 from tfemu.parsers.model import Array
@@ -54,11 +54,11 @@ _TABLES: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _lower_add(graph: Builder, a: Value, b: Value) -> Value:
+def _lower_add(builder: Builder, a: Value, b: Value) -> Value:
     """Each operand gets a whole factor, the larger one of 21 bits, and the sum is shifted once."""
-    support_types(graph.output, a.dtype)
-    subtract = graph.operator.name == "SUB"
-    ratios = [scale_ratio(graph, x) for x in (a, b)]
+    support_types(builder.output, a.dtype)
+    subtract = builder.operator.name == "SUB"
+    ratios = [scale_ratio(builder, x) for x in (a, b)]
     require(
         max(ratios) < 2**_ADD_BITS, f"its scales give the multiplier {max(ratios):g}, which is out of range"
     )
@@ -67,10 +67,10 @@ def _lower_add(graph: Builder, a: Value, b: Value) -> Value:
         Addend(affine(x).zero_point, round(ratio * 2.0**shift))
         for x, ratio in zip((a, b), ratios, strict=True)
     )
-    stage = requantization(graph.output, 2.0**-shift, Rounding.SINGLE)
-    options = graph.options(SubOptions) if subtract else graph.options(AddOptions)
-    total = graph.add(QuantizedAdd(left, right, stage, subtract), a, b)
-    return activate(graph, total, options.fused_activation_function)
+    stage = requantization(builder.output, 2.0**-shift, Rounding.SINGLE)
+    options = builder.options(SubOptions) if subtract else builder.options(AddOptions)
+    total = builder.add(QuantizedAdd(left, right, stage, subtract), a, b)
+    return activate(builder, total, options.fused_activation_function)
 
 
 def _scaled(codes: Array, ratio: float) -> Array:
@@ -78,45 +78,47 @@ def _scaled(codes: Array, ratio: float) -> Array:
     return np.asarray(np.floor((codes * np.rint(256 * np.float64(ratio)) + 128) / 256))
 
 
-def _lower_quantize(graph: Builder, x: Value) -> Value:
+def _lower_quantize(builder: Builder, x: Value) -> Value:
     if x.dtype in BYTES:
-        return look_up(graph, x, _scaled(centered_codes(x), scale_ratio(graph, x)))
+        return look_up(builder, x, _scaled(centered_codes(x), scale_ratio(builder, x)))
     support_types(x, np.float32)
-    scale, zero_point = affine(graph.output)
-    steps = graph.unary(UnaryOp.ROUND_EVEN, graph.binary(BinaryOp.MUL, x, float(_ONE / np.float32(scale))))
-    return _saturate(graph, graph.binary(BinaryOp.ADD, steps, zero_point))
+    scale, zero_point = affine(builder.output)
+    steps = builder.unary(
+        UnaryOp.ROUND_EVEN, builder.binary(BinaryOp.MUL, x, float(_ONE / np.float32(scale)))
+    )
+    return _saturate(builder, builder.binary(BinaryOp.ADD, steps, zero_point))
 
 
-def _saturate(graph: Builder, codes: Value) -> Value:
+def _saturate(builder: Builder, codes: Value) -> Value:
     """Convert whole floats to the output's type. NaN becomes the highest code."""
-    limits = np.iinfo(graph.output.dtype)
-    capped = graph.binary(BinaryOp.MINIMUM, codes, limits.max)
-    return graph.cast(graph.binary(BinaryOp.MAXIMUM, capped, limits.min), graph.output.dtype)
+    limits = np.iinfo(builder.output.dtype)
+    capped = builder.binary(BinaryOp.MINIMUM, codes, limits.max)
+    return builder.cast(builder.binary(BinaryOp.MAXIMUM, capped, limits.min), builder.output.dtype)
 
 
-def _lower_leaky_relu(graph: Builder, x: Value) -> Value:
-    codes, ratio = centered_codes(x), scale_ratio(graph, x)
-    leak = float(np.float32(ratio) * np.float32(graph.options(LeakyReluOptions).alpha))
-    return look_up(graph, x, np.where(codes > 0, _scaled(codes, ratio), _scaled(codes, leak)))
+def _lower_leaky_relu(builder: Builder, x: Value) -> Value:
+    codes, ratio = centered_codes(x), scale_ratio(builder, x)
+    leak = float(np.float32(ratio) * np.float32(builder.options(LeakyReluOptions).alpha))
+    return look_up(builder, x, np.where(codes > 0, _scaled(codes, ratio), _scaled(codes, leak)))
 
 
-def _lower_table(graph: Builder, x: Value) -> Value:
-    scale, zero_point = affine(graph.output)
-    steps = _TABLES[graph.operator.name](real_values(x)) * (_ONE / np.float32(scale))
-    return look_up(graph, x, np.rint(steps + np.float32(zero_point)) - zero_point)
+def _lower_table(builder: Builder, x: Value) -> Value:
+    scale, zero_point = affine(builder.output)
+    steps = _TABLES[builder.operator.name](real_values(x)) * (_ONE / np.float32(scale))
+    return look_up(builder, x, np.rint(steps + np.float32(zero_point)) - zero_point)
 
 
-def _lower_sum(graph: Builder, x: Value, axis: Value) -> Value:
+def _lower_sum(builder: Builder, x: Value, axis: Value) -> Value:
     """The codes are summed as they are, and the input's zero point moves into the output's."""
-    support_types(graph.output, x.dtype)
-    axes = reduced_axes(graph, x, axis)
-    count, scale = term_count(x, axes), np.float32(scale_ratio(graph, x))
-    if graph.operator.name == "MEAN":
+    support_types(builder.output, x.dtype)
+    axes = reduced_axes(builder, x, axis)
+    count, scale = term_count(x, axes), np.float32(scale_ratio(builder, x))
+    if builder.operator.name == "MEAN":
         scale *= _ONE / np.float32(max(count, 1))
-    offset = np.float32(affine(graph.output).zero_point) - np.float32(count * affine(x).zero_point) * scale
-    total = graph.cast(graph.add(Reduce(ReduceOp.SUM, axes, np.dtype(np.int32)), x), np.float32)
-    codes = graph.binary(BinaryOp.ADD, graph.binary(BinaryOp.MUL, total, float(scale)), float(offset))
-    return drop_axes(graph, _saturate(graph, graph.unary(UnaryOp.ROUND_EVEN, codes)), axes)
+    offset = np.float32(affine(builder.output).zero_point) - np.float32(count * affine(x).zero_point) * scale
+    total = builder.cast(builder.add(Reduce(ReduceOp.SUM, axes, np.dtype(np.int32)), x), np.float32)
+    codes = builder.binary(BinaryOp.ADD, builder.binary(BinaryOp.MUL, total, float(scale)), float(offset))
+    return drop_axes(builder, _saturate(builder, builder.unary(UnaryOp.ROUND_EVEN, codes)), axes)
 
 
 def _taps(old: int, new: int, options: ResizeBilinearOptions) -> Taps:
@@ -129,49 +131,55 @@ def _taps(old: int, new: int, options: ResizeBilinearOptions) -> Taps:
     return Taps(lower, np.minimum(lower + 1, old - 1), weight)
 
 
-def _lower_resize_bilinear(graph: Builder, x: Value, size: Value) -> Value:
+def _lower_resize_bilinear(builder: Builder, x: Value, size: Value) -> Value:
     """Weights have 11 fraction bits, and the exact sum rounds half up."""
-    options = graph.options(ResizeBilinearOptions)
-    height, width = output_size(graph, x, size)
+    options = builder.options(ResizeBilinearOptions)
+    height, width = output_size(builder, x, size)
     axes = _taps(x.shape[1], height, options), _taps(x.shape[2], width, options)
     spare = 1 << _RESIZE_BITS - WEIGHT_BITS
     if not any((taps.weight % spare).any() for taps in axes):
         # The reference's layer is faster and then exact, once no code is negative.
         rows, columns = (replace(taps, weight=taps.weight // spare) for taps in axes)
         layer = ResizeBilinear(rows, columns, Interpolation.FIXED_POINT)
-        return _recoded(graph, graph.add(layer, _recoded(graph, x, np.uint8)), x.dtype.type)
+        return _recoded(builder, builder.add(layer, _recoded(builder, x, np.uint8)), x.dtype.type)
     one = 1 << _RESIZE_BITS
-    total = blend(graph, blend(graph, x, 1, axes[0], one), 2, axes[1], one)
-    rounded = graph.binary(BinaryOp.ADD, total, 1 << 2 * _RESIZE_BITS - 1)
-    return graph.cast(graph.binary(BinaryOp.RIGHT_SHIFT, rounded, 2 * _RESIZE_BITS), x.dtype)
+    total = blend(builder, blend(builder, x, 1, axes[0], one), 2, axes[1], one)
+    rounded = builder.binary(BinaryOp.ADD, total, 1 << 2 * _RESIZE_BITS - 1)
+    return builder.cast(builder.binary(BinaryOp.RIGHT_SHIFT, rounded, 2 * _RESIZE_BITS), x.dtype)
 
 
-def _recoded(graph: Builder, x: Value, dtype: type) -> Value:
+def _recoded(builder: Builder, x: Value, dtype: type) -> Value:
     """Move codes between int8 and uint8, keeping their order."""
     if x.dtype == dtype:
         return x
-    return graph.cast(graph.binary(BinaryOp.BITWISE_XOR, graph.cast(x, np.uint8), 128), dtype)
+    return builder.cast(builder.binary(BinaryOp.BITWISE_XOR, builder.cast(x, np.uint8), 128), dtype)
 
 
-def _quantize_rows(graph: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, Value]:
+def _quantize_rows(builder: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, Value]:
     """Return codes, scales and zero points. The range is always asymmetric, and all is float32."""
-    least, most = (graph.add(Reduce(op, axes, x.dtype), x) for op in (ReduceOp.MIN, ReduceOp.MAX))
-    low, high = graph.add(Clamp(-np.inf, 0), least), graph.add(Clamp(0, np.inf), most)
-    span = graph.binary(BinaryOp.SUB, high, low)
-    gain = graph.binary(BinaryOp.DIV, 255, graph.select(graph.compare(Comparison.EQUAL, span, 0), 255, span))
-    below, above = (graph.binary(BinaryOp.MUL, end, gain) for end in (low, high))
-    lean = graph.binary(
-        BinaryOp.ADD, graph.binary(BinaryOp.ADD, below, -128), graph.binary(BinaryOp.ADD, above, 127)
+    least, most = (builder.add(Reduce(op, axes, x.dtype), x) for op in (ReduceOp.MIN, ReduceOp.MAX))
+    low, high = builder.add(Clamp(-np.inf, 0), least), builder.add(Clamp(0, np.inf), most)
+    span = builder.binary(BinaryOp.SUB, high, low)
+    gain = builder.binary(
+        BinaryOp.DIV, 255, builder.select(builder.compare(Comparison.EQUAL, span, 0), 255, span)
     )
-    from_below = graph.compare(Comparison.GREATER, lean, 0)
-    candidates = graph.binary(BinaryOp.SUB, -128, below), graph.binary(BinaryOp.SUB, 127, above)
-    zero_point = graph.unary(
-        UnaryOp.ROUND_EVEN, graph.add(_INT8_RANGE, graph.select(from_below, *candidates))
+    below, above = (builder.binary(BinaryOp.MUL, end, gain) for end in (low, high))
+    lean = builder.binary(
+        BinaryOp.ADD, builder.binary(BinaryOp.ADD, below, -128), builder.binary(BinaryOp.ADD, above, 127)
+    )
+    from_below = builder.compare(Comparison.GREATER, lean, 0)
+    candidates = builder.binary(BinaryOp.SUB, -128, below), builder.binary(BinaryOp.SUB, 127, above)
+    zero_point = builder.unary(
+        UnaryOp.ROUND_EVEN, builder.add(_INT8_RANGE, builder.select(from_below, *candidates))
     )
 
-    steps = graph.unary(UnaryOp.ROUND_EVEN, graph.binary(BinaryOp.MUL, x, gain))
-    codes = graph.add(_INT8_RANGE, graph.binary(BinaryOp.ADD, steps, zero_point))
-    return graph.cast(codes, np.int8), graph.binary(BinaryOp.DIV, 1, gain), graph.cast(zero_point, np.int8)
+    steps = builder.unary(UnaryOp.ROUND_EVEN, builder.binary(BinaryOp.MUL, x, gain))
+    codes = builder.add(_INT8_RANGE, builder.binary(BinaryOp.ADD, steps, zero_point))
+    return (
+        builder.cast(codes, np.int8),
+        builder.binary(BinaryOp.DIV, 1, gain),
+        builder.cast(zero_point, np.int8),
+    )
 
 
 _PRODUCTS = ("CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
@@ -190,29 +198,29 @@ _LOWERINGS: dict[str, Callable[..., Value] | None] = {
 }
 
 
-def _lower_average_pool(graph: Builder, x: Value) -> Value:
+def _lower_average_pool(builder: Builder, x: Value) -> Value:
     """The kernel always clamps, and x86's maximum of a NaN and a bound is the bound."""
-    pool = graph.options(Pool2DOptions)
-    pooled = only(lowerings()["AVERAGE_POOL_2D"].function(graph, x))
+    pool = builder.options(Pool2DOptions)
+    pooled = only(lowerings()["AVERAGE_POOL_2D"].function(builder, x))
     if pool.filter_height == pool.filter_width == 1:
         return pooled
     lowest, _ = activation_bounds(pool.fused_activation_function)
-    return _in_place_of_nan(graph, pooled, lowest)
+    return _in_place_of_nan(builder, pooled, lowest)
 
 
-def _lower_exp(graph: Builder, x: Value) -> Value:
+def _lower_exp(builder: Builder, x: Value) -> Value:
     """The argument is clamped first, so a NaN becomes the lowest one."""
-    return _in_place_of_nan(graph, graph.unary(UnaryOp.EXP, x), 0)
+    return _in_place_of_nan(builder, builder.unary(UnaryOp.EXP, x), 0)
 
 
-def _in_place_of_nan(graph: Builder, x: Value, value: float) -> Value:
-    return graph.select(graph.compare(Comparison.EQUAL, x, x), x, value)
+def _in_place_of_nan(builder: Builder, x: Value, value: float) -> Value:
+    return builder.select(builder.compare(Comparison.EQUAL, x, x), x, value)
 
 
 _LOSE_NAN = {"AVERAGE_POOL_2D": _lower_average_pool, "EXP": _lower_exp}
 
 
-def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
+def _refine(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     if operation.name in _LOSE_NAN and operation.has(np.float32):
         return replace(arithmetic, lowering=_LOSE_NAN[operation.name])
     if not operation.is_quantized or operation.name in MOVES_CODES:
@@ -231,7 +239,7 @@ def _tailor(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
 XNNPACK = Arithmetic(
     "xnnpack",
     "tested against the XNNPACK in LiteRT 2.4 on x86-64; integers to the bit",
-    _tailor,
+    _refine,
     rounding=Rounding.FLOAT32,
     fully_connected_rounding=Rounding.FLOAT32,
     derivation=Derivation.FLOAT32,

@@ -32,7 +32,7 @@ def test_run_and_compare_repeat_the_hazards_of_the_report(tmp_path):
 
 def test_arithmetic_without_a_model_is_not_called_equal():
     target = find_target("tflite-micro")
-    unknown = replace(target, arithmetic=replace(target.arithmetic, tailor=lambda *_: None))
+    unknown = replace(target, arithmetic=replace(target.arithmetic, refine=lambda *_: None))
     comparison = tfemu.compare(network(), target=unknown, backends=["numpy"])
     assert comparison.summary.endswith("there is no model of the target's arithmetic for 7 operators.")
     assert (comparison.passed, comparison.counts["exact"]) == (True, 0)

@@ -21,7 +21,7 @@ from tfemu.analysis.comparison.allowances import FUNCTION, allowance_for
 from tfemu.errors import InputError
 from tfemu.parsers import options
 from tfemu.parsers.reader import read_model
-from tfemu.runtime.fallback.foreign import Rejected
+from tfemu.runtime.fallback.litert_model import Rejected
 
 MODEL = network()
 FLOAT = network(quantized=False)

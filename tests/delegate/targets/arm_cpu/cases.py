@@ -7,7 +7,7 @@ from importlib import import_module
 import numpy as np
 
 from tests import operators
-from tests.delegate.variants.cases import Draw, quantized_cases
+from tests.delegate.arithmetic.cases import Draw, quantized_cases
 from tests.operators.cases import Case, Const, In, Out, ints
 from tests.operators.codes import every_code
 from tests.operators.test_lstm import lstm

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.delegate.arithmetic.oracle import real_outputs
 from tests.delegate.targets.recordings import FOLDER
-from tests.delegate.variants.oracle import real_outputs
 from tests.support.oracle import BACKEND_ORDERS, run_tfemu
 from tfemu.delegate.targets.arm_cpu import ARM_CPU
 

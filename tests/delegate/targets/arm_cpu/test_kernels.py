@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from tests.delegate.arithmetic.oracle import largest_gap, seeded_runs
+from tests.delegate.arithmetic.test_corpus import integer_part
 from tests.delegate.targets.arm_cpu.cases import arm_cases, operator_cases
 from tests.delegate.targets.arm_cpu.oracle import assert_recording_is_true, digest, emulated, on_arm, recorded
-from tests.delegate.variants.oracle import largest_gap, seeded_runs
-from tests.delegate.variants.test_corpus import integer_part
 from tests.support.corpus import corpus_models, needs_corpus
 from tests.support.oracle import SUMS, assert_same
 from tfemu.delegate.arithmetic import Operation

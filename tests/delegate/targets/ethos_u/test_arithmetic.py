@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import tfemu
+from tests.delegate.arithmetic.oracle import emulated
 from tests.delegate.targets.ethos_u import asking
 from tests.delegate.targets.ethos_u.test_placement import needs_vela
 from tests.delegate.targets.probe import data, ints, probe, scaled, side_by_side, stored
-from tests.delegate.variants.oracle import emulated
 from tfemu.parsers import options
 from tfemu.parsers.writer import write_model
 

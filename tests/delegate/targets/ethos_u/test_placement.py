@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import tfemu
+from tests.delegate.arithmetic.oracle import emulated
 from tests.delegate.targets.agreement import all_probes, corpus
 from tests.delegate.targets.ethos_u import asking
 from tests.delegate.targets.recordings import assert_recording_is_true, differing, recorded
 from tests.delegate.targets.seeded_graphs import seeded_graphs
-from tests.delegate.variants.oracle import emulated
 from tests.support.cli import run_cli
 from tests.support.corpus import needs_corpus
 from tests.support.models import ModelBuilder

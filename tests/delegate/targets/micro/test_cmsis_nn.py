@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import tfemu
+from tests.delegate.arithmetic.cases import with_stored_shapes
+from tests.delegate.arithmetic.oracle import emulated, seeded_runs
 from tests.delegate.targets.micro.probes import connected, depthwise, grouped, of_rank, transposed
 from tests.delegate.targets.probe import data, ints, probe, scaled, stored
-from tests.delegate.variants.cases import with_stored_shapes
-from tests.delegate.variants.oracle import emulated, seeded_runs
 from tests.operators.test_lstm import lstm
 from tfemu.delegate.placement import assess
 from tfemu.errors import InputError

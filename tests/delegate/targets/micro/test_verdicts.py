@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 import pytest
 
+from tests.delegate.arithmetic.oracle import emulated
 from tests.delegate.targets.agreement import all_probes, corpus
 from tests.delegate.targets.micro.probes import REFUSED, SOUND, WRONG, dilated
 from tests.delegate.targets.micro.stale import stale_graph
 from tests.delegate.targets.probe import data, probe, stored
 from tests.delegate.targets.recordings import assert_recording_is_true, differing, recorded
 from tests.delegate.targets.seeded_graphs import seeded_graphs
-from tests.delegate.variants.oracle import emulated
 from tests.support.cli import run_cli
 from tests.support.corpus import needs_corpus
 from tfemu.analysis.confirmation import micro, values

@@ -1,0 +1,1 @@
+"""Operators that combine elements along axes or within windows."""

@@ -1,0 +1,1 @@
+"""Operators that move, cut or look up data."""

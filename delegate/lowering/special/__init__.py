@@ -1,0 +1,1 @@
+"""Control flow, detection, signals, strings and the rest."""

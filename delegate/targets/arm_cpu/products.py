@@ -31,7 +31,8 @@ def _is_optimised(builder: Builder, x: Value, weights: Value, bias: Value | None
     """int16 has optimised kernels only for 32-bit sums without zero points."""
     if x.dtype in BYTES:
         return True
-    has_offset = any(each and each.zero_point for each in map(quantization_of, (x, weights, builder.output)))
+    parameters = quantization_of(x), quantization_of(weights), quantization_of(builder.output)
+    has_offset = any(each and each.zero_point for each in parameters)
     is_wide = bias_vector(builder, x, bias, weights.shape[0], bias_type).dtype == np.int64
     return weights.dtype == np.int8 and not (has_offset or is_wide)
 

@@ -56,8 +56,11 @@ def _new_target(machine: Machine) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     target = binding.Target.from_triple(machine.triple)
+    # On Windows, constants can be loaded beyond the reach of a 32-bit offset, which aborts the process.
+    # There llvmlite's default has 64-bit addresses, in ELF objects.
+    reloc, model = ("static", "jitdefault") if "windows" in machine.triple else ("pic", "small")
     return target.create_target_machine(
-        machine.cpu, machine.tuned_features, opt=2, reloc="pic", codemodel="small", jit=True
+        machine.cpu, machine.tuned_features, opt=2, reloc=reloc, codemodel=model, jit=True
     )
 
 
@@ -101,13 +104,8 @@ class Library:
         _require_executable_memory()
         symbols = {routine: symbol(routine, machine) for routine in routines}
         cache, compiled = CodeCache(), False
-        # Code reaches its constants by 32-bit offsets, and Windows can place two blocks further apart than
-        # that. llvmlite's own memory manager, which is the default on Arm, takes one block for both.
-        use_lmm = True if os.name == "nt" else None
         # The engine takes the target machine for its own.
-        self._engine = binding.create_mcjit_compiler(
-            binding.parse_assembly(""), _new_target(machine), use_lmm
-        )
+        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _new_target(machine))
         for name, routine in {name: routine for routine, name in symbols.items()}.items():
             if (code := cache.load(name)) is None:
                 code, compiled = compile_object(routine, machine), True

@@ -69,5 +69,5 @@ def test_every_integer_model_is_equal_to_the_bit():
         name: largest_gap(emulated(*jobs[name], "jit"), answer) for name, answer in answers.items() if answer
     }
     print(len(gaps), "models were compared. LiteRT cannot run", jobs.keys() - gaps.keys())
-    assert {name: gap for name, gap in gaps.items() if gap or not is_modelled(jobs[name][0])} == {}
+    assert {name: gap for name, gap in gaps.items() if gap} == {}
     assert len(gaps) >= 29

@@ -29,7 +29,6 @@ Output = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="FILE", help="Write the model with its risky operators rescaled."),
 ]
-Every = Annotated[bool, typer.Option("--all", help="List every operator, not only those most at risk.")]
 
 
 def fp16(
@@ -46,7 +45,7 @@ def fp16(
     precision: options.Precision = "fp16",
     tolerance: Tolerance = 0.01,
     trials: Trials = 100,
-    every: Every = False,
+    every: options.EveryOperator = False,
     json: options.Json = False,
     output: Output = None,
 ) -> None:

@@ -72,7 +72,8 @@ def examples(page):
 
 def check_options(synopsis):
     _, name, *words = shlex.split(synopsis, comments=True)
-    known = {flag for option in typer.main.get_command(app).commands[name].params for flag in option.opts}
+    options = typer.main.get_command(app).commands[name].params
+    known = {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
     assert {word for word in words if word.startswith("--")} <= known
 
 

@@ -73,7 +73,7 @@ def _on_litert(
 ) -> Inference:
     subgraph = model.subgraphs[number]
     job = FallbackJob(number, dict(zip(subgraph.inputs, arrays, strict=True)), subgraph.outputs)
-    foreign = LiteRTModel(bytes(stored_content(model)), kernels, threads=threads)
-    foreign.prove(job, invoke=True)
-    foreign.run(job)
-    return partial(foreign.run_again, number)
+    litert = LiteRTModel(bytes(stored_content(model)), kernels, threads=threads)
+    litert.prove(job, invoke=True)
+    litert.run(job)
+    return partial(litert.run_again, number)

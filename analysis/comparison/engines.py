@@ -121,9 +121,9 @@ class LiteRT(Engine):
         return self.kernels is not Kernels.REFERENCE
 
     def open(self, model: Model, number: int, variant: Subgraph) -> Run:
-        foreign = LiteRTModel(write_model(_with_main(model, variant)), self.kernels)
+        litert = LiteRTModel(write_model(_with_main(model, variant)), self.kernels)
         return lambda feeds, fetches: dict(
-            zip(fetches, foreign.run(FallbackJob(0, feeds, fetches)), strict=True)
+            zip(fetches, litert.run(FallbackJob(0, feeds, fetches)), strict=True)
         )
 
 

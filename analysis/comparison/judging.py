@@ -138,7 +138,10 @@ class Evidence:
             )
         right, wrong = self.names if errors.got < errors.expected else self.names[::-1]
         if not cause:
-            return replace(row, reason=f"{row.reason}; in real numbers, {right} comes nearer than {wrong}")
+            return replace(
+                row,
+                reason=f"{row.reason}; in real numbers, the result of {right} is nearer than that of {wrong}",
+            )
         overflow = (
             f"there is an overflow in {wrong} at {row.label}, since {cause}; the result of {right} is right"
         )

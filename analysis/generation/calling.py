@@ -17,16 +17,14 @@ Caller = Callable[[int, Sequence[Array]], list[Array]]
 def open_signatures(engine: Engine, model: Model) -> Caller:
     if isinstance(engine, Emulator):
         return partial(call_in_place, Session(model, replace(engine.settings, overwrite_inputs=True)))
-    foreign = (
-        LiteRTModel(bytes(stored_content(model)), engine.kernels) if isinstance(engine, LiteRT) else None
-    )
+    litert = LiteRTModel(bytes(stored_content(model)), engine.kernels) if isinstance(engine, LiteRT) else None
     opened = cache(lambda number: engine.open(model, number, model.subgraphs[number]))
 
     def call(number: int, inputs: Sequence[Array]) -> list[Array]:
         subgraph = model.subgraphs[number]
         feeds = dict(zip(subgraph.inputs, inputs, strict=True))
-        if foreign:
-            return foreign.run(FallbackJob(number, feeds, subgraph.outputs))
+        if litert:
+            return litert.run(FallbackJob(number, feeds, subgraph.outputs))
         shown = opened(number)(feeds, subgraph.outputs)
         return [shown[index] for index in subgraph.outputs]
 

@@ -166,10 +166,10 @@ def _rejection(error: Exception, action: str) -> Error:
 
 
 def _trial(content: bytes, kernels: Kernels, job: FallbackJob, invoke: bool) -> None:
-    foreign = LiteRTModel(content, kernels)
-    foreign.prepare(job)
+    litert = LiteRTModel(content, kernels)
+    litert.prepare(job)
     if invoke:
-        foreign.run(job)
+        litert.run(job)
 
 
 def _call_twin(

@@ -67,7 +67,7 @@ class Piece:
         """Add stand-ins for the results, and tell whether their shapes are sure."""
         job = self._job(stand_ins)
         inferred = self._validate(job, stand_ins)
-        shapes = self._first_to_take(lambda foreign: self._call(foreign, LiteRTModel.prepare, job))
+        shapes = self._first_to_take(lambda litert: self._call(litert, LiteRTModel.prepare, job))
         stand_ins.expect(zip(self._fetches, shapes, strict=True))
         if inferred:
             # LiteRT folds less than we do, and until it runs gives the stored shape for what it has not.
@@ -77,7 +77,7 @@ class Piece:
     def run(self, tensors: Tensors) -> None:
         job = self._job(tensors)
         self._validate(job, tensors)
-        arrays = self._first_to_take(lambda foreign: self._call(foreign, LiteRTModel.run, job))
+        arrays = self._first_to_take(lambda litert: self._call(litert, LiteRTModel.run, job))
         results = dict(zip(self._fetches, arrays, strict=True))
         # These kernels work, so a later failure is the data's and no reason to try laxer ones.
         del self._candidates[1:]
@@ -90,13 +90,13 @@ class Piece:
                 tensors[index] = result
 
     def _call(
-        self, foreign: LiteRTModel, method: Callable[[LiteRTModel, FallbackJob], Result], job: FallbackJob
+        self, litert: LiteRTModel, method: Callable[[LiteRTModel, FallbackJob], Result], job: FallbackJob
     ) -> Result:
         """One trial proves little about unchecked operators: a stray write may only kill a later run."""
         if self._validated[job.shapes] is not None and not self._computes_with_indices:
-            foreign.prove(job, invoke=method is LiteRTModel.run)
-            return method(foreign, job)
-        return foreign.call_in(self._fallbacks.worker, self._site, method, job)
+            litert.prove(job, invoke=method is LiteRTModel.run)
+            return method(litert, job)
+        return litert.call_in(self._fallbacks.worker, self._site, method, job)
 
     @cached_property
     def _computes_with_indices(self) -> bool:
@@ -113,9 +113,9 @@ class Piece:
 
     def _first_to_take(self, attempt: Callable[[LiteRTModel], Result]) -> Result:
         failures = []
-        for position, foreign in enumerate(self._candidates):
+        for position, litert in enumerate(self._candidates):
             try:
-                result = attempt(foreign)
+                result = attempt(litert)
             except Rejected as failure:
                 failures.append(failure)
             except (LimitError, MissingDependency) as error:

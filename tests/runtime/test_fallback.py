@@ -16,7 +16,7 @@ from tfemu.models import DIGITS_MODEL
 from tfemu.parsers import options
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.reader import read_model
-from tfemu.runtime.fallback import foreign
+from tfemu.runtime.fallback import litert_model
 from tfemu.runtime.fallback.blockers import must_stay
 from tfemu.runtime.fallback.litert import Kernels
 
@@ -71,10 +71,10 @@ def test_only_the_operator_that_a_kernel_set_lacks_moves_to_the_next(monkeypatch
     def prove(self, job, invoke):
         codes = [operator.code for operator in read_model(self._content).subgraphs[0].operators]
         if "CEIL" in codes and self.kernels is Kernels.REFERENCE:
-            raise foreign.Rejected("has no such kernel")
+            raise litert_model.Rejected("has no such kernel")
 
     # As in tflite-runtime 2.14. LiteRT's reference set has every builtin that its optimised one has.
-    monkeypatch.setattr(foreign.LiteRTModel, "prove", prove)
+    monkeypatch.setattr(litert_model.LiteRTModel, "prove", prove)
     b = ModelBuilder()
     x = apply(b, "NEG", [b.input([2], np.float32)], [2])
     content = b.build([apply(b, "NEG", [apply(b, "CEIL", [x], [2])], [2])])
@@ -165,7 +165,7 @@ def test_a_failure_in_litert_names_the_operator():
 
 @pytest.mark.parametrize("force_cpu", [[1], [0, 1]])
 def test_an_invalid_operator_never_reaches_litert(monkeypatch, force_cpu):
-    monkeypatch.setattr(foreign.LiteRTModel, "prove", None)
+    monkeypatch.setattr(litert_model.LiteRTModel, "prove", None)
     b = ModelBuilder()
     x = apply(b, "NEG", [b.input([1, 4, 4, 1], np.float32)], [1, 4, 4, 1])
     no_stride = options.Pool2DOptions(filter_width=2, filter_height=2)

@@ -24,6 +24,8 @@ Sites: TypeAlias = tuple[tuple[int, int], ...]
 # A report must stay quick on any model, so these bound the work.
 _MOST_OPERATORS = 10_000
 _MOST_BLOCKERS = 8
+_LEAST_TRIALS = 48
+_TRIALS_FOR_EACH_OPERATOR = 5
 _MOST_CHECKED_WORK = 1 << 24
 _LONGEST_LIST = 1024
 _MOST_STEPS_SHOWN = 5
@@ -84,7 +86,9 @@ def _by_search(
     if not blockers:
         return {}
     whole = ModelDraft(model, ReferenceEmulator())
-    search = Search(whole, target, PatchProver(most_work=_MOST_CHECKED_WORK), may_round=may_round)
+    prover = PatchProver(most_work=_MOST_CHECKED_WORK)
+    trials = max(_LEAST_TRIALS, _TRIALS_FOR_EACH_OPERATOR * sum(len(draft.ops) for draft in whole.drafts))
+    search = Search(whole, target, prover, may_round=may_round, most_trials=trials)
     ops = {(draft.number, op.key[0]): op for draft in whole.drafts for op in draft.ops}
     samples = {sites: _first_and_last(sites, ops) for sites in blockers}
     nearby = {

@@ -4,6 +4,7 @@ Each rewrite that fits is tried. Where none ends the trouble, the search goes on
 it, since one rewrite may open the way for another. The number of trials is bounded.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -40,8 +41,9 @@ class _Scope:
 
 
 class Solver:
-    def __init__(self, bench: Bench, prover: PatchProver) -> None:
-        self.bench, self.prover = bench, prover
+    def __init__(self, bench: Bench, prover: PatchProver, budget: int = sys.maxsize) -> None:
+        """`budget` bounds the trials of all operators together."""
+        self.bench, self.prover, self._budget = bench, prover, budget
         self.trials = 0
         """How many it has made in all."""
         self._most_trials = 0
@@ -119,7 +121,7 @@ class Solver:
             and each not in scope.banned
             and (each.repeats or each not in scope.used)
             and ((each, case) in self._helpful or self._futile[each, case] < _FUTILE_TRIALS)
-            and self.trials < self._most_trials
+            and self.trials < min(self._most_trials, self._budget)
         )
         for patch in self.patches(scope.draft, anchor, rewrites, may_round=scope.may_round):
             self.trials += 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfemu.delegate.graph import Graph, Layer, Spec, require
+from tfemu.delegate.quantization import Rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +39,16 @@ class Standardize(Layer):
     """(x - mean) / standard deviation, along each row.
 
     float32 adds `guard` to the variance. int16 takes it in place of a variance below 1, and makes int32
-    with ten fraction bits.
+    with ten fraction bits. It is also given each row's sum of squares, which some kernels let overflow.
     """
 
     guard: float
+    rounding: Rounding = Rounding.DOUBLE
 
-    def infer(self, x: Spec) -> Spec:
+    def infer(self, x: Spec, *squares: Spec) -> Spec:
         require(x.rank == 2 and x.dtype in (np.float32, np.int16), f"{x} cannot be standardised")
-        return x if x.dtype == np.float32 else Spec(x.shape, np.dtype(np.int32))
+        if x.dtype == np.float32:
+            return x
+        require(squares == (Spec((x.shape[0], 1), np.dtype(np.int64)),), f"{x} needs its sums of squares")
+        require(self.rounding.is_twofold, f"it cannot round as {self.rounding.value}")
+        return Spec(x.shape, np.dtype(np.int32))

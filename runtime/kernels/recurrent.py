@@ -41,7 +41,9 @@ def scan(layer: Scan, sequence: Array, *operands: Array) -> Step:
 
 
 @kernel(Standardize)
-def standardize(layer: Standardize, x: Array, out: Array) -> Step:
+def standardize(layer: Standardize, x: Array, *others: Array) -> Step:
+    out = others[-1]
+
     def real() -> None:
         np.subtract(x, x.mean(axis=1, keepdims=True), out=out)
         variance = np.square(out).mean(axis=1, keepdims=True)
@@ -49,15 +51,15 @@ def standardize(layer: Standardize, x: Array, out: Array) -> Step:
 
     def integer() -> None:
         # Each row becomes a column, since a Rescale has its multipliers along the last axis.
-        out.T[...] = _standard_columns(x.T.astype(np.int64), int(layer.guard))
+        out.T[...] = _standard_columns(layer, x.T.astype(np.int64), others[0][:, 0])
 
     return real if x.dtype == np.float32 else integer
 
 
-def _standard_columns(codes: Array, guard: int) -> Array:
+def _standard_columns(layer: Standardize, codes: Array, squares: Array) -> Array:
     unit, count = 1 << _FRACTION_BITS, len(codes)
     mean = np.trunc(codes.sum(axis=0) * unit / count).astype(np.int64)
     # TFLite truncates 2^20 / count before it multiplies, which is exact only for a power of two.
-    variance = (np.square(codes).sum(axis=0) * (unit**2 // count) - np.square(mean)) // unit**2
-    inverse = Rescale.of_fixed_point(*inverse_square_root(np.where(variance < 1, guard, variance)))
-    return inverse.apply(codes * unit - mean)
+    variance = (squares * (unit**2 // count) - np.square(mean)) // unit**2
+    inverse = inverse_square_root(np.where(variance < 1, int(layer.guard), variance))
+    return Rescale.of_fixed_point(*inverse, layer.rounding).apply(codes * unit - mean)

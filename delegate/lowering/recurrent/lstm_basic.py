@@ -1,7 +1,5 @@
 """The basic LSTM of early converters: one matrix for all gates, and the states as inputs and outputs."""
 
-import math
-
 import numpy as np
 
 from tfemu.delegate.graph import Value, require, require_rank
@@ -28,8 +26,13 @@ _ZERO_POINT = 128
 _CELL_INTEGER_BITS = 4
 
 
-def basic_lstm(builder: Builder, x: Value, operands: Operands) -> list[Value]:
-    """Return the output and the cell, then the matrix's input and its product."""
+def basic_lstm(
+    builder: Builder, x: Value, operands: Operands, rounding: Rounding = Rounding.UPWARD
+) -> list[Value]:
+    """Return the output and the cell, then the matrix's input and its product.
+
+    Every kernel set takes the optimised product here, so `rounding` is that of the processor.
+    """
     support_types(x, np.float32, np.uint8)
     require(len(operands) == 4 and len(builder.outputs) == 4, "a basic LSTM has 5 inputs and 4 outputs")
     require_rank(x.shape, 2, "input")
@@ -41,17 +44,14 @@ def basic_lstm(builder: Builder, x: Value, operands: Operands) -> list[Value]:
     last_cell = checked(operands[3], "cell state", (batches, cells), np.float32 if real else np.int16)
 
     joined = builder.add(Concat(1), x, last_output)
-    totals = (_real_totals if real else _integer_totals)(builder, joined, weights, bias)
+    layer = FullyConnected(stage=Bounds()) if real else _integer_product(builder, weights, bias, rounding)
+    totals = builder.add(layer, joined, weights, bias)
     gates = [slice_axis(builder, totals, 1, range(i * cells, (i + 1) * cells)) for i in range(4)]
     output, cell = (_real_step if real else _integer_step)(builder, last_cell, *gates)
     for state, new in ((last_output, output), (last_cell, cell)):
         if state.tensor and state.tensor.is_variable:
             builder.update(state, new)
     return [output, cell, joined, totals]
-
-
-def _real_totals(builder: Builder, x: Value, weights: Value, bias: Value) -> Value:
-    return builder.add(FullyConnected(stage=Bounds()), x, weights, bias)
 
 
 def _real_step(
@@ -66,19 +66,14 @@ def _real_step(
     return gated(emit, builder.unary(UnaryOp.TANH, cell)), cell
 
 
-def _integer_totals(builder: Builder, x: Value, weights: Value, bias: Value) -> Value:
+def _integer_product(builder: Builder, weights: Value, bias: Value, rounding: Rounding) -> FullyConnected:
     exponent = cell_exponent(affine(builder.outputs[1]))
     require(exponent == _CELL_INTEGER_BITS - 15, f"its cell's scale must be 2^-11, not 2^{exponent}")
     multiplier = affine(bias).scale * 2 ** (15 - GATE_INTEGER_BITS)
-    # Every kernel set takes the optimised product here, which rounds half up after each of two parts.
-    last_part = 2.0 ** min(math.frexp(multiplier)[1], 0)
-    layer = FullyConnected(
-        stage=rescaling(np.int32, multiplier / last_part, Rounding.DOUBLE),
+    return FullyConnected(
+        stage=rescaling(np.int16, multiplier, rounding),
         input_zero_point=_ZERO_POINT,
         weight_zero_point=affine(weights).zero_point,
-    )
-    return builder.add(
-        Requantize(0, rescaling(np.int16, last_part, Rounding.SINGLE)), builder.add(layer, x, weights, bias)
     )
 
 

@@ -17,6 +17,7 @@ from tfemu.delegate.layers.convolution import FullyConnected
 from tfemu.delegate.layers.elementwise import BinaryOp, Clamp, Lookup, QuantizedMul, Requantize
 from tfemu.delegate.layers.movement import Pad, Tile
 from tfemu.delegate.layers.recurrent import Standardize
+from tfemu.delegate.layers.reduction import Reduce, ReduceOp
 from tfemu.delegate.lowering.builder import Builder, support_types
 from tfemu.delegate.lowering.common.quantized import Affine, affine, nearest_power_of_two, rescaling
 from tfemu.delegate.lowering.movement.slicing import slice_axis
@@ -109,7 +110,7 @@ class IntegerCell:
             peeped = self._peep(builder, name, cell, gate.peephole, self._rounding)
             total = saturating_add(builder, total, peeped)
         if gate.norm_weights:
-            total = self._normalize(builder, total, gate.norm_weights, gate.bias)
+            total = self._normalize(builder, total, gate.norm_weights, gate.bias, self._rounding)
         return builder.add(tanh_table(GATE_INTEGER_BITS) if name == "cell" else sigmoid_table(), total)
 
     def next_cell(self, builder: Builder, gates: dict[str, Value], cell: Value) -> Value:
@@ -159,13 +160,25 @@ class IntegerCell:
         padded = builder.add(Pad(((0, rows * (cells - width)),)), used, builder.constant(0, _INT16))
         return builder.reshape(padded, [rows, cells])
 
-    def _normalize(self, builder: Builder, total: Value, weights: Value, bias: Value) -> Value:
-        scale = weight_scale(weights)
-        last = rescaling(np.int16, scale / _GATE_SCALE, self._rounding)
-        standard = builder.add(Standardize(max(1, int(np.float32(10000) * scale))), total)
+    def _normalize(
+        self, builder: Builder, total: Value, weights: Value, bias: Value, rounding: Rounding
+    ) -> Value:
+        scale, wide = weight_scale(weights), builder.cast(total, np.int32)
+        squares = self._sum_of_squares(builder, builder.binary(BinaryOp.MUL, wide, wide))
+        twofold = rounding if rounding.is_twofold else Rounding.DOUBLE
+        layer = Standardize(max(1, int(np.float32(10000) * scale)), twofold)
+        whole = self._weigh(builder, builder.add(layer, total, squares), weights, bias, rounding)
+        return builder.add(Requantize(0, rescaling(np.int16, scale / _GATE_SCALE, rounding)), whole)
+
+    def _weigh(
+        self, builder: Builder, standard: Value, weights: Value, bias: Value, rounding: Rounding
+    ) -> Value:
+        """Apply the normalisation's weights and bias, and drop the ten fraction bits."""
         weighted = builder.binary(BinaryOp.MUL, standard, builder.cast(weights, np.int32))
-        whole = builder.add(Requantize(0, shift(np.int32, 10)), builder.binary(BinaryOp.ADD, weighted, bias))
-        return builder.add(Requantize(0, last), whole)
+        return builder.add(Requantize(0, shift(np.int32, 10)), builder.binary(BinaryOp.ADD, weighted, bias))
+
+    def _sum_of_squares(self, builder: Builder, squares: Value) -> Value:
+        return builder.add(Reduce(ReduceOp.SUM, (1,), np.dtype(np.int64)), squares)
 
     def _project(self, builder: Builder, hidden: Value, weights: Value, rounding: Rounding) -> Value:
         multiplier = weight_scale(weights) * np.float32(self._hidden.scale) / np.float32(self._output.scale)

@@ -1,8 +1,9 @@
 """Where LiteRT's optimised kernels for AArch64 leave its reference kernels."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from math import prod
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tfemu.delegate.lowering.common.quantized import BYTES, CODES
 from tfemu.delegate.lowering.registry import Lowered
 from tfemu.delegate.targets.arm_cpu import elementwise, lstm, products, reductions, resize
 from tfemu.delegate.targets.on_reals import MOVES_CODES, names
+from tfemu.errors import ModelError
 from tfemu.parsers.enums import TensorType
 from tfemu.parsers.model import Tensor
 
@@ -36,15 +38,23 @@ _LOWERINGS: dict[str, tuple[_Lower, tuple[type, ...]]] = {
 }
 _MODELLED = {*_LOWERINGS, *MOVES_CODES} | names(
     "ABS ASSIGN_VARIABLE AVERAGE_POOL_2D BATCH_MATMUL BIDIRECTIONAL_SEQUENCE_LSTM "
-    "BIDIRECTIONAL_SEQUENCE_RNN BITCAST CEIL CONCATENATION COS DENSIFY DILATE DIV ELU EMBEDDING_LOOKUP "
-    "EQUAL EXP FLOOR GELU GREATER GREATER_EQUAL IF L2_NORMALIZATION LEAKY_RELU LESS LESS_EQUAL LOG "
-    "MAXIMUM MAX_POOL_2D MINIMUM MUL NEG NOT_EQUAL PRELU QUANTIZE RANK READ_VARIABLE REDUCE_MAX "
-    "REDUCE_MIN REDUCE_PROD RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RNN ROUND RSQRT SIN SOFTMAX SQRT "
-    "SQUARED_DIFFERENCE STABLEHLO_COMPOSITE SUB SVDF TFLite_Detection_PostProcess "
-    "UNIDIRECTIONAL_SEQUENCE_RNN WHILE ZEROS_LIKE"
+    "BIDIRECTIONAL_SEQUENCE_RNN BITCAST BITWISE_XOR CEIL CONCATENATION COS DENSIFY DILATE DIV ELU "
+    "EMBEDDING_LOOKUP EQUAL EXP FLOOR FLOOR_DIV FLOOR_MOD GELU GREATER GREATER_EQUAL HASHTABLE_LOOKUP IF "
+    "L2_NORMALIZATION LEAKY_RELU LESS LESS_EQUAL LOG MAXIMUM MAX_POOL_2D MINIMUM MUL NEG NOT_EQUAL PRELU "
+    "QUANTIZE RANK READ_VARIABLE REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_WINDOW RELU RELU6 RELU_0_TO_1 "
+    "RELU_N1_TO_1 RIGHT_SHIFT RNN ROUND RSQRT SIN SOFTMAX SPARSE_TO_DENSE SQRT SQUARED_DIFFERENCE "
+    "STABLEHLO_ADD STABLEHLO_COMPOSITE STABLEHLO_GATHER STABLEHLO_MAXIMUM STABLEHLO_MINIMUM "
+    "STABLEHLO_MULTIPLY STABLEHLO_PAD STABLEHLO_REDUCE_WINDOW STABLEHLO_SCATTER SUB SVDF "
+    "TFLite_Detection_PostProcess TOPK_V2 UNIDIRECTIONAL_SEQUENCE_RNN UNIQUE WHERE WHILE ZEROS_LIKE"
 )
-# Results are cut to 16 bits before they are clamped, and the zero point needs some of that room.
-_MOST_STEPS = 2**15 - 256
+_WRAPPING: dict[str, _Lower] = {
+    "ADD": partial(elementwise.lower_add, wraps=True),
+    "MUL": elementwise.lower_wrapping_mul,
+}
+_WRAPS = (
+    "on Arm's CPU, an 8-bit ADD or MUL can give the lowest code for the highest, or the reverse, if its "
+    "result lies over 32,000 steps outside the output's range; the scales of this model allow that"
+)
 
 
 def _is_affine(tensor: Tensor) -> bool:
@@ -63,42 +73,31 @@ def _lowering(operation: Operation) -> _Lower | None:
         return elementwise.lower_quantize
     if operation.name == "QUANTIZE":
         return elementwise.lower_requantize if x.dtype in BYTES and output.dtype in BYTES else None
+    if operation.name == "LSTM" and output.dtype == np.uint8:
+        return lstm.lower_basic_lstm
     if operation.name == "SOFTMAX":
         return reductions.lower_softmax if x.dtype in BYTES else None
     lower, dtypes = _LOWERINGS.get(operation.name, (None, ()))
     return lower if output.dtype in dtypes and not operation.has(np.float32) else None
 
 
-def _largest_scale(tensor: Tensor) -> float:
-    return float(tensor.quantization.scales.max()) if tensor.quantization else 1
-
-
-def _reach(tensor: Tensor) -> float:
-    limits, zero_point = np.iinfo(tensor.dtype), tensor.quantization.zero_point if tensor.quantization else 0
-    return _largest_scale(tensor) * max(limits.max - zero_point, zero_point - limits.min)
-
-
-def _has_no_model(operation: Operation) -> bool:
-    """These have kernels of their own that tfemu does not follow, or ones that can overflow."""
-    inputs, output = operation.inputs, operation.outputs[0]
-    step = _largest_scale(output)
-    match operation.name:
-        case "ADD" | "MUL" if all(tensor.dtype in BYTES for tensor in (*inputs, output)):
-            reaches = [_reach(tensor) for tensor in inputs]
-            return (sum(reaches) if operation.name == "ADD" else prod(reaches)) > _MOST_STEPS * step
-        case "DEPTHWISE_CONV_2D" if output.dtype == np.int8 and len(inputs) > 1:
-            # The 3x3 kernel would shift left only after it has rounded.
-            return inputs[1].shape[1:3] == (3, 3) and prod(map(_largest_scale, inputs[:2])) >= step
-        case "LSTM" | "UNIDIRECTIONAL_SEQUENCE_LSTM" if not operation.is_hybrid:
-            return output.dtype != np.int8 or any(operation.has_input(position) for position in range(20, 24))
-    return operation.name not in _MODELLED
+def _can_wrap(operation: Operation) -> bool:
+    tensors = (*operation.inputs, *operation.outputs)
+    if operation.name not in _WRAPPING or not all(x.dtype in BYTES and _is_affine(x) for x in tensors):
+        return False
+    # The lowering gives the error for a scale or a zero point that makes no sense.
+    with suppress(ModelError):
+        return elementwise.can_wrap(operation.name, operation.inputs, operation.outputs[0])
+    return False
 
 
 def _refine(arithmetic: Arithmetic, operation: Operation) -> Arithmetic | None:
     if not (operation.is_quantized and operation.inputs and operation.outputs):
         return arithmetic
-    if _has_no_model(operation):
+    if operation.name not in _MODELLED:
         return None
+    if _can_wrap(operation):
+        return replace(arithmetic, lowering=_WRAPPING[operation.name], caution=_WRAPS)
     return replace(arithmetic, lowering=_lowering(operation))
 
 

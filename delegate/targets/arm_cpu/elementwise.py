@@ -1,5 +1,6 @@
-"""ADD, activations and conversions. The vector code of most rounds otherwise than their scalar tail."""
+"""ADD, MUL, activations and conversions. The vector code of most rounds otherwise than their scalar tail."""
 
+from collections.abc import Iterable
 from itertools import groupby
 from math import prod
 
@@ -13,6 +14,7 @@ from tfemu.delegate.layers.elementwise import (
     Clamp,
     Comparison,
     Lookup,
+    QuantizedMul,
     Requantize,
     UnaryOp,
     broadcast_shape,
@@ -24,11 +26,14 @@ from tfemu.delegate.lowering.common.quantized import (
     nearest_power_of_two,
     output_stage,
     requantization,
+    rescaling,
     scale_ratio,
+    zero_points,
 )
 from tfemu.delegate.lowering.common.tables import centered_codes, look_up, real_values
 from tfemu.delegate.lowering.elementwise.arithmetic import only_shifts
 from tfemu.delegate.quantization import (
+    Requantization,
     Rescale,
     Rounding,
     all_codes,
@@ -37,8 +42,8 @@ from tfemu.delegate.quantization import (
     shift_half_up,
 )
 from tfemu.delegate.targets.arm_cpu.neon import as_reference, look_up_with_tail, with_scalar_tail
-from tfemu.parsers.model import Array
-from tfemu.parsers.options import AddOptions
+from tfemu.parsers.model import Array, Tensor
+from tfemu.parsers.options import AddOptions, MulOptions
 
 # The broadcasting kernels have five nested loops, from the innermost. In the second, one operand repeats,
 # and in the fourth the other does.
@@ -65,7 +70,40 @@ def _addend(x: Value, common_scale: float, bits: int, shifts_first: bool) -> Arr
     return np.asarray(doubling_high_product(codes, rescale.mantissa) >> -rescale.exponent, np.int32)
 
 
-def lower_add(builder: Builder, a: Value, b: Value) -> Value:
+def _reach(tensor: Tensor) -> float:
+    limits, (scale, zero_point) = np.iinfo(tensor.dtype), affine(tensor)
+    return scale * max(limits.max - zero_point, zero_point - limits.min)
+
+
+def can_wrap(name: str, inputs: Iterable[Tensor], output: Tensor) -> bool:
+    """Whether an 8-bit ADD or MUL can leave 16 bits before its clamp. The zero point needs some room."""
+    reaches = map(_reach, inputs)
+    return (sum(reaches) if name == "ADD" else prod(reaches)) > (2**15 - 256) * affine(output).scale
+
+
+def _through_16_bits(builder: Builder, steps: Value) -> Value:
+    """The vector code for bytes keeps only the low 16 bits of a result and its zero point."""
+    codes = builder.binary(BinaryOp.ADD, builder.cast(steps, np.int32), affine(builder.output).zero_point)
+    limits, low_bits = np.iinfo(builder.output.dtype), builder.cast(codes, np.int16)
+    return builder.cast(builder.add(Clamp(limits.min, limits.max), low_bits), builder.output.dtype)
+
+
+def lower_wrapping_mul(builder: Builder, a: Value, b: Value) -> Value:
+    run, has_number = _innermost_loop(a, b)
+    # All but one of the loops saturate to 16 bits first, so that only the zero point can make them wrap.
+    steps_type = np.int32 if has_number and a.dtype == np.uint8 else np.int16
+
+    def vector() -> Value:
+        support_types(builder.output, a.dtype)
+        stage = rescaling(steps_type, scale_ratio(builder, a, affine(b).scale), Rounding.DOUBLE)
+        codes = _through_16_bits(builder, builder.add(QuantizedMul(zero_points(a, b), stage), a, b))
+        return activate(builder, codes, builder.options(MulOptions).fused_activation_function)
+
+    lanes = 8 if a.dtype == np.uint8 else 16
+    return with_scalar_tail(builder, vector, lambda: as_reference(builder, a, b), run, lanes)
+
+
+def lower_add(builder: Builder, a: Value, b: Value, wraps: bool = False) -> Value:
     run, has_number = _innermost_loop(a, b)
     is_wide = a.dtype == np.int16
     if is_wide and (only_shifts(builder, a, b) or a.size != run or b.size != run):
@@ -77,8 +115,11 @@ def lower_add(builder: Builder, a: Value, b: Value) -> Value:
         common = 2 * max(affine(a).scale, affine(b).scale)
         terms = (builder.add(Lookup(_addend(x, common, bits, shifts_first)), x) for x in (a, b))
         stage = output_stage(builder, a, common / (1 << bits) / affine(builder.output).scale)
+        if wraps:
+            stage = Requantization.to(np.dtype(np.int32), 0, stage.rescale)
         total = builder.add(Requantize(0, stage), builder.binary(BinaryOp.ADD, *terms))
-        return activate(builder, total, builder.options(AddOptions).fused_activation_function)
+        codes = _through_16_bits(builder, total) if wraps else total
+        return activate(builder, codes, builder.options(AddOptions).fused_activation_function)
 
     return with_scalar_tail(
         builder, vector, lambda: as_reference(builder, a, b), run, 16 if shifts_first else 8

@@ -5,13 +5,15 @@ from math import prod
 import numpy as np
 
 from tfemu.delegate.graph import Value, require_rank
+from tfemu.delegate.layers.convolution import DepthwiseConvolution
+from tfemu.delegate.layers.elementwise import Requantize
 from tfemu.delegate.layers.window import Window
 from tfemu.delegate.lowering.builder import Builder
 from tfemu.delegate.lowering.common.contraction import bias_vector, multipliers
-from tfemu.delegate.lowering.common.quantized import BYTES, quantization_of
+from tfemu.delegate.lowering.common.quantized import BYTES, activate, affine, quantization_of, requantization
 from tfemu.delegate.lowering.products.convolution import convolution_window
 from tfemu.delegate.lowering.products.matmul import lower_fully_connected
-from tfemu.delegate.quantization import Rounding
+from tfemu.delegate.quantization import Requantization, Rescale, Rounding
 from tfemu.delegate.targets.arm_cpu.neon import as_reference, upward_with_tail, with_rounding
 from tfemu.parsers.options import (
     Conv2DOptions,
@@ -21,7 +23,7 @@ from tfemu.parsers.options import (
 )
 
 
-def _matrix_rounding(x: Value, rows: int, depth: int, outputs: int) -> Rounding:
+def matrix_rounding(x: Value, rows: int, depth: int, outputs: int) -> Rounding:
     """The library ruy rounds once. LiteRT has its own kernel for a single row of bytes."""
     is_vector = x.dtype in BYTES and rows == 1 and depth >= 8 and outputs >= 4
     return Rounding.UPWARD if is_vector else Rounding.SINGLE
@@ -47,7 +49,7 @@ def lower_conv_2d(builder: Builder, x: Value, weights: Value, bias: Value | None
     if weights.shape[3] == x.shape[3] and _is_optimised(
         builder, x, weights, bias, options.quantized_bias_type
     ):
-        rounding = _matrix_rounding(x, _positions(window, x), prod(weights.shape[1:]), weights.shape[0])
+        rounding = matrix_rounding(x, _positions(window, x), prod(weights.shape[1:]), weights.shape[0])
         builder = with_rounding(builder, rounding)
     return as_reference(builder, x, weights, bias)
 
@@ -57,7 +59,7 @@ def lower_connected(builder: Builder, x: Value, weights: Value, bias: Value | No
     outputs, depth = weights.shape
     bias_type = builder.options(FullyConnectedOptions).quantized_bias_type
     if depth and _is_optimised(builder, x, weights, bias, bias_type):
-        builder = with_rounding(builder, _matrix_rounding(x, x.size // depth, depth, outputs))
+        builder = with_rounding(builder, matrix_rounding(x, x.size // depth, depth, outputs))
     return lower_fully_connected(builder, x, weights, bias)
 
 
@@ -72,11 +74,27 @@ def _suits_3x3_kernel(window: Window, x: Value, weights: Value) -> bool:
 def lower_depthwise(builder: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
     window = convolution_window(builder.options(DepthwiseConv2DOptions), x, weights)
     channels = weights.shape[3]
+    is_3x3 = _suits_3x3_kernel(window, x, weights)
+    enlarges = (Rescale.of(multipliers(builder, x, weights, channels)).exponent > 0).any()
+    if x.dtype == np.int8 and is_3x3 and enlarges:
+        return _shifting_last(builder, window, x, weights, bias_vector(builder, x, bias, channels))
     if x.dtype == np.int8:
         return upward_with_tail(builder, (x, weights, bias), channels, 8)
-    if _suits_3x3_kernel(window, x, weights) and (multipliers(builder, x, weights, channels) < 1).all():
+    if is_3x3 and not enlarges:
         builder = with_rounding(builder, Rounding.UPWARD)
     return as_reference(builder, x, weights, bias)
+
+
+def _shifting_last(builder: Builder, window: Window, x: Value, weights: Value, bias: Value) -> Value:
+    """The 3x3 kernel for int8 shifts left only after it has rounded, and so skips codes."""
+    whole = Rescale.of(multipliers(builder, x, weights, bias.size))
+    left = np.maximum(whole.exponent, 0)
+    fraction = Rescale.of_fixed_point(whole.mantissa, whole.exponent - left, Rounding.UPWARD)
+    stage = Requantization.to(np.dtype(np.int16), 0, fraction)
+    layer = DepthwiseConvolution(window=window, stage=stage, input_zero_point=affine(x).zero_point)
+    last = requantization(builder.output, 2.0**left, Rounding.FLOAT32)
+    codes = builder.add(Requantize(0, last), builder.add(layer, x, weights, bias))
+    return activate(builder, codes, builder.options(DepthwiseConv2DOptions).fused_activation_function)
 
 
 def lower_transpose_conv(

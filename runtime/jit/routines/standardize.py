@@ -1,9 +1,13 @@
-"""The normalisation of an LSTM's gates. An item is one row; the arguments are output, input and guard."""
+"""The normalisation of an LSTM's gates.
+
+An item is one row. The arguments are output, input and guard, and for codes the rows' sums of squares.
+"""
 
 import operator
 from dataclasses import dataclass
 
 from tfemu.delegate.layers.recurrent import Standardize
+from tfemu.delegate.quantization import Rounding
 from tfemu.runtime.jit.code import Code
 from tfemu.runtime.jit.fixed_point import inverse_square_root
 from tfemu.runtime.jit.pointer import Ptr
@@ -21,13 +25,18 @@ _FRACTION_BITS = 10
 class StandardRows:
     size: int
     of_codes: bool
+    ties_upward: bool
 
     def emit(self, code: Code) -> None:
         types = (INT32, INT16, INT64) if self.of_codes else (FLOAT32,) * 3
         out, x, guard = (code.argument(position, dtype) for position, dtype in enumerate(types))
-        emit_row = self._emit_codes if self.of_codes else self._emit_reals
+        squares = code.argument(3, INT64) if self.of_codes else None
         for row in code.between(code.begin, code.end):
-            emit_row(code, out + row * self.size, x + row * self.size, guard.load())
+            operands = out + row * self.size, x + row * self.size, guard.load()
+            if squares is None:
+                self._emit_reals(code, *operands)
+            else:
+                self._emit_codes(code, *operands, (squares + row).load())
 
     def _sum(self, code: Code, x: Ptr, centre: Vec, squared: bool) -> Vec:
         def terms(start: Index, count: int) -> Vec:
@@ -42,20 +51,25 @@ class StandardRows:
         for start in code.tiles(self.size, lanes := lanes_for(self.size, code.isa.lanes)):
             (out + start).store(((x + start).load(lanes) - mean) * scale)
 
-    def _emit_codes(self, code: Code, out: Ptr, x: Ptr, guard: Vec) -> None:
-        total, squares = (self._sum(code, x, guard.like(0), squared) for squared in (False, True))
-        mean = (total << _FRACTION_BITS) / self.size
+    def _emit_codes(self, code: Code, out: Ptr, x: Ptr, guard: Vec, squares: Vec) -> None:
+        mean = (self._sum(code, x, guard.like(0), False) << _FRACTION_BITS) / self.size
         # TFLite truncates 2^20 / size before it multiplies, which is exact only for a power of two.
         variance = squares * ((1 << 2 * _FRACTION_BITS) // self.size) - mean * mean >> 2 * _FRACTION_BITS
         mantissa, exponent = inverse_square_root(guard.where(variance < 1, variance))
         for start in code.tiles(self.size, lanes := lanes_for(self.size, code.isa.lanes)):
             centered = ((x + start).load(lanes).cast(INT32) << _FRACTION_BITS) - mean.cast(INT32)
             scaled = doubling_high_product(centered, mantissa.splat(lanes))
-            (out + start).store(rounding_shift(scaled, scaled.like(-exponent)).cast(INT32))
+            bits = scaled.like(-exponent)
+            if self.ties_upward:
+                shifted = scaled + (scaled.like(1) << bits >> 1) >> bits
+            else:
+                shifted = rounding_shift(scaled, bits)
+            (out + start).store(shifted.cast(INT32))
 
 
 def plan_standardize(request: Request, layer: Standardize) -> Task:
-    (x,) = request.inputs
+    x, *squares = request.inputs
     (rows, size), of_codes = x.shape, x.dtype == INT16
     guard = View.of(int(layer.guard), INT64) if of_codes else View.of(layer.guard, FLOAT32)
-    return Task(StandardRows(size, of_codes), [request.out, x, guard], rows, x.size + 100 * rows)
+    routine = StandardRows(size, of_codes, layer.rounding is Rounding.UPWARD)
+    return Task(routine, [request.out, x, guard, *squares], rows, x.size + 100 * rows)

@@ -45,7 +45,9 @@ def standardize(d):
     if dtype == FLOAT32:
         d.tolerance = SUMS
         return d.add(Standardize(1e-8), d.feed(x))
-    return d.add(Standardize(d.pick(1, 7)), d.feed(x >> d.rng.integers(0, 17, (shape[0], 1), dtype)))
+    x >>= d.rng.integers(0, 17, (shape[0], 1), dtype)
+    layer = Standardize(d.pick(1, 7), d.in_turn(Rounding.DOUBLE, Rounding.UPWARD))
+    return d.add(layer, d.feed(x), d.feed(np.square(x, dtype=INT64).sum(axis=1, keepdims=True)))
 
 
 @family(4, is_generic=True)

@@ -10,11 +10,13 @@ from tests import operators
 from tests.delegate.arithmetic.cases import Draw, quantized_cases
 from tests.operators.cases import Case, Const, In, Out, ints
 from tests.operators.codes import every_code
-from tests.operators.test_lstm import lstm
+from tests.operators.test_lstm import basic, lstm
 from tfemu.parsers import options as o
+from tfemu.parsers.enums import ActivationFunctionType as Activation
 from tfemu.parsers.enums import Padding
 
 DTYPES = (np.int8, np.uint8, np.int16)
+_FIXED_SCALE = ("LOGISTIC", "LOG_SOFTMAX", "SOFTMAX", "TANH", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 _BROADCASTS = [
     ((7, 19, 21), (7, 19, 21)),
     ((7, 19, 21), (21,)),
@@ -126,16 +128,67 @@ def _rows(draw):
     yield Case("RESIZE_NEAREST_NEIGHBOR", [In((1, 2, 599, 1), *codes), ints([5, 601])], Out(*codes), nearest)
 
 
+def _finer(case, times):
+    """Divide the output's scale, and so make the multiplier so many times larger."""
+    return replace(case, outputs=replace(case.outputs, scale=case.outputs.scale / times))
+
+
+def _large_multipliers(draw):
+    if draw.dtype is np.int16:
+        return
+    for shapes in _BROADCASTS:
+        for op, options in (("ADD", o.AddOptions()), ("MUL", o.MulOptions(Activation.RELU))):
+            operands = [In(shape, *draw.codes()) for shape in shapes]
+            yield _finer(Case(op, operands, Out(*draw.codes()), options, name=f"wraps{shapes}"), 1000)
+    for image in ((9, 9, 16), (9, 9, 13)):
+        options = o.DepthwiseConv2DOptions(Padding.SAME, 1, 1, 1)
+        case = draw.weighted(
+            "DEPTHWISE_CONV_2D", (1, *image), (1, 3, 3, image[2]), 3, options, name=f"large{image}"
+        )
+        x, weights, bias = case.inputs
+        x.between, bias.between = (x.zero_point - 3, x.zero_point + 3), (-9, 9)
+        weights.between = weights.zero_point - 2, weights.zero_point + 2
+        yield replace(case, outputs=replace(case.outputs, scale=x.scale * 0.003))
+
+
+def _lstms():
+    for features in (
+        "peephole",
+        "projection",
+        "time_major peephole projection",
+        "cifg peephole projection clip",
+    ):
+        yield replace(lstm(features, "integer", 12), name=features)
+    for features in ("norm", "time_major cifg peephole projection norm clip"):
+        yield replace(lstm(features, "integer", 40), name=features)
+    saturated = replace(lstm("norm", "integer", 12), name="saturated")
+    saturated.intermediates[:4] = [replace(total, scale=4e-5) for total in saturated.intermediates[:4]]
+    yield saturated
+    for batches in (1, 3):
+        yield basic(In, integer=True, batches=batches, cells=203)
+
+
 def arm_cases(seed):
     cases = []
     for dtype in DTYPES:
         draw = Draw(dtype, seed)
-        own = [case for family in (_products, _depthwise, _elementwise, _rows) for case in family(draw)]
+        families = _products, _depthwise, _elementwise, _rows, _large_multipliers
+        own = [case for family in families for case in family(draw)]
         cases += [replace(case, name=f"arm-{case.name}-{np.dtype(dtype)}-{seed}") for case in own]
         # LiteRT reads int16 slopes as bytes, in every kernel set.
         cases += [case for case in quantized_cases(dtype, seed) if (case.op, dtype) != ("PRELU", np.int16)]
-    features = "peephole", "projection", "time_major peephole projection", "cifg peephole projection clip"
-    return cases + [replace(lstm(each, "integer", 12), name=f"{each}-{seed}") for each in features]
+    return cases + [replace(case, name=f"{case.name}-{seed}") for case in _lstms()]
+
+
+def rescaled_cases(seed):
+    """Return the cases with outputs from 16 times coarser to 4,096 times finer than suits them."""
+    rng = np.random.default_rng(seed)
+    scaled = [
+        case
+        for case in arm_cases(seed)
+        if getattr(case.outputs, "scale", None) and case.op not in _FIXED_SCALE
+    ]
+    return [_finer(case, 2 ** rng.uniform(-4, 12)) for case in scaled]
 
 
 def operator_cases():

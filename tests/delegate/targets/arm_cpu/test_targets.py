@@ -6,7 +6,6 @@ import pytest
 import tfemu
 from tests.delegate.targets.arm_cpu.oracle import emulated
 from tests.operators.cases import Case, In, Out
-from tests.operators.test_lstm import lstm
 from tests.support.cli import run_cli
 from tests.support.oracle import run_tfemu
 from tfemu.delegate.targets.arm_cpu import ARM_CPU
@@ -73,13 +72,17 @@ def test_the_command_line_says_what_is_on_the_cpu():
     assert "arm-cpu" in shown
 
 
-@pytest.mark.parametrize(
-    "case",
-    [
-        lstm("norm", "integer", 2),
-        Case("MUL", [In((32,), np.int8, 1.0, 100)] * 2, Out(np.int8, 1.0, 5), MulOptions()),
-    ],
-    ids=lambda case: case.id,
-)
-def test_an_operator_without_a_model_says_so(case):
-    assert not ARM_CPU.for_operator(read_model(case.build()[0]).subgraphs[0], 0).is_modelled
+def arithmetic_of(case):
+    return ARM_CPU.for_operator(read_model(case.build()[0]).subgraphs[0], 0)
+
+
+@pytest.mark.parametrize(("scale", "is_warned_of"), [(1.0, True), (2.0, False)])
+def test_a_product_that_can_wrap_is_warned_of(scale, is_warned_of):
+    case = Case("MUL", [In((32,), np.int8, 1.0, 100)] * 2, Out(np.int8, scale, 5), MulOptions())
+    assert bool(arithmetic_of(case).caution) == is_warned_of
+
+
+def test_an_operator_that_litert_lacks_has_no_model():
+    assert not arithmetic_of(
+        Case("MaxPool3D", [In((1, 2, 2, 2, 1), np.int8, 1.0)], Out(np.int8, 1.0))
+    ).is_modelled

@@ -1,5 +1,6 @@
 """The `tfemu` command. Command modules import the rest of tfemu inside their functions, so help is quick."""
 
+import errno
 import io
 import os
 import sys
@@ -107,11 +108,17 @@ def _run(arguments: Sequence[str] | None) -> None:
             app(arguments, prog_name="tfemu")
         finally:
             sys.stdout.flush()
-    except (SystemExit, BrokenPipeError) as stop:
-        if not any(isinstance(error, BrokenPipeError) for error in (stop, stop.__context__)):
+    except (SystemExit, OSError) as stop:
+        if not any(map(_is_closed_pipe, (stop, stop.__context__))):
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
         sys.exit(READER_GONE)
+
+
+def _is_closed_pipe(error: BaseException | None) -> bool:
+    """Windows calls it an invalid argument."""
+    is_invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return isinstance(error, BrokenPipeError) or (is_invalid and sys.platform == "win32")
 
 
 def _explain(error: Exception) -> str:

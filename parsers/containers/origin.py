@@ -20,6 +20,9 @@ STANDARD_INPUT = "-"
 
 _DEEPEST_NESTING = 3
 _MOST_LISTED = 20
+# An empty file cannot be mapped. Windows lets nobody write or replace a file that is, and a map ends only when
+# the garbage collector finds the last of its tensors.
+_SMALLEST_MAPPED = 256 << 20 if sys.platform == "win32" else 1
 
 
 class SeveralModels(ModelError):
@@ -78,7 +81,7 @@ def _exists(path: Path) -> bool:
 
 
 def file_content(path: Path) -> memoryview:
-    """Map a file, or read a pipe to its end."""
+    """Map or read a file, or read a pipe to its end."""
     try:
         if str(path) == STANDARD_INPUT:
             return _piped(None)
@@ -86,8 +89,10 @@ def file_content(path: Path) -> memoryview:
         status = path.stat()
         if stat.S_ISFIFO(status.st_mode):
             return _piped((path, status.st_ino))
+        if status.st_size < _SMALLEST_MAPPED:
+            return memoryview(path.read_bytes())
         with path.open("rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else b"")
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except OSError as error:
         raise ModelError(f"cannot read the file: {error.strerror}") from None
 

@@ -159,7 +159,7 @@ def methods(header):
 
 
 def test_the_header_has_the_resolver_and_the_arena(model, tmp_path):
-    odd = model.rename(tmp_path / "2 net\\.tflite")
+    odd = model.rename(tmp_path / ("2 net.tflite" if sys.platform == "win32" else "2 net\\.tflite"))
     run_cli("report", odd, "-t", "tflite-micro,xnnpack", "-o", tmp_path / "ops.h")
     header = (tmp_path / "ops.h").read_text()
     assert methods(header) == ["AddConv2D", "AddMaxPool2D", "AddRelu"]

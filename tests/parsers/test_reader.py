@@ -1,6 +1,7 @@
 import mmap
 import re
 import struct
+import sys
 import tracemalloc
 
 import numpy as np
@@ -128,7 +129,8 @@ def test_every_kind_of_source_gives_the_same_model(tmp_path):
     for source in path, str(path), content, bytearray(content), memoryview(content), strided:
         assert plain(read_model(source)) == plain(model)
     assert read_model(model) is model
-    assert isinstance(read_model(path).subgraphs[0].tensors[1].data.obj, mmap.mmap)
+    holder = read_model(path).subgraphs[0].tensors[1].data.obj
+    assert isinstance(holder, bytes if sys.platform == "win32" else mmap.mmap)
     with pytest.raises(InputError, match="path or bytes, not int"):
         read_model(3)
 

@@ -58,7 +58,7 @@ def compilations(zero_point=1):
 def test_a_hit_compiles_nothing_even_for_other_parameters(folder):
     assert [compilations(), compilations(), compilations(zero_point=9)] == [ROUTINES, 0, 0]
     assert len(list(folder.iterdir())) == ROUTINES
-    assert folder.stat().st_mode & 0o777 == 0o700
+    assert os.name != "posix" or folder.stat().st_mode & 0o777 == 0o700
 
 
 def test_processes_fill_it_at_once_and_agree_on_the_keys(folder):
@@ -154,10 +154,12 @@ def test_a_reader_never_sees_half_a_file(folder):
     def store_and_load(_):
         CodeCache().store("key", code)
         CodeCache().trim()
-        return CodeCache().load("key") == code
+        return CodeCache().load("key")
 
     with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(store_and_load, range(100)))
+        loaded = set(pool.map(store_and_load, range(100)))
+    # Windows cannot open a file while it is being replaced, which only costs a compile.
+    assert loaded - ({None} if sys.platform == "win32" else set()) == {code}
 
 
 def test_the_least_recently_used_files_go_first(folder, monkeypatch):

@@ -130,7 +130,8 @@ def test_bad_data_is_an_error_and_no_fault(in_child, layer, inputs, message, mac
 def read_beside_a_buffer(at_end):
     faulthandler.disable()
     buffer = Fences(at_end)(5)
-    ctypes.string_at(buffer.ctypes.data + (5 if at_end else -1), 1)
+    # On Windows, ctypes would turn a fault in one of its calls into an exception.
+    return ctypes.c_uint8.from_address(buffer.ctypes.data + (5 if at_end else -1)).value
 
 
 @pytest.mark.parametrize("at_end", [True, False])

@@ -52,7 +52,12 @@ test-armnn: $(VENV)/.test armnn
 SHARE ?= 100
 HOST_TESTS ?= tests/operators tests/runtime/jit tests/runtime/test_interpreter.py tests/cli
 
-test-aarch64 test-windows: test-%: .hosts/%/python
+ORACLE_TESTS = $(filter tests/operators%,$(HOST_TESTS))
+
+# This machine goes first, and leaves LiteRT's answers wherever the other host's build has different ones.
+test-aarch64 test-windows: export TFEMU_ANSWERS := $(CURDIR)/.hosts/answers
+test-aarch64 test-windows: test-%: .hosts/%/python $(VENV)/.test
+	$(if $(ORACLE_TESTS),$(PYTEST) -q --share $(SHARE) $(ORACLE_TESTS))
 	PYTHONPATH=$(CURDIR)/src OPENBLAS_NUM_THREADS=1 $< -m pytest --share $(SHARE) $(HOST_TESTS) $(ARGS)
 
 .hosts/%/python: | $(BIN)/pip

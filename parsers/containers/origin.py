@@ -20,8 +20,8 @@ STANDARD_INPUT = "-"
 
 _DEEPEST_NESTING = 3
 _MOST_LISTED = 20
-# An empty file cannot be mapped. Windows lets nobody write or replace a file that is, and a map ends only when
-# the garbage collector finds the last of its tensors.
+# An empty file cannot be mapped. Windows lets nobody write or replace a file that is, and a map ends only
+# when the garbage collector finds the last of its tensors.
 _SMALLEST_MAPPED = 256 << 20 if sys.platform == "win32" else 1
 
 

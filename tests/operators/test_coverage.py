@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import sys
 
 import pytest
 
@@ -72,6 +73,8 @@ DIFFERENT = {
     ("DEPTHWISE_CONV_2D", "int16/int4"),
     ("EMBEDDING_LOOKUP", "int8/int4"),
 }
+if sys.platform == "win32":
+    DIFFERENT.add(("SCATTER_ND", "uint8"))  # Only that build starts from the zero point.
 RANDOM = ("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM")
 
 

@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import pytest
 
@@ -149,8 +147,6 @@ CASES = [
 
 @each_case(CASES)
 def test_matches_litert(case):
-    if sys.platform == "win32" and case.id.startswith("LSTM-uint8"):
-        pytest.skip("LiteRT takes its optimised product here, which rounds otherwise in the Windows build")
     case.check()
 
 

@@ -1,12 +1,10 @@
 """Running one model on LiteRT and on tfemu, and holding the results together."""
 
-import platform
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import pytest
 
-from tfemu.delegate.arithmetic import REFERENCE, Operation
+from tests.support.builds import as_on_x86_linux
 from tfemu.parsers.reader import read_model
 from tfemu.runtime.fallback.litert import Kernels, open_litert
 from tfemu.runtime.session import Session
@@ -28,33 +26,6 @@ EXACT = Tolerance()
 TRANSCENDENTAL = Tolerance(of_value=2e-6, of_peak=2e-7)
 SUMS = Tolerance(of_peak=1e-5)
 HALF = Tolerance(of_value=1e-3, of_peak=1e-3)
-
-
-# On Arm, the reference kernels of these fuse a product with a sum.
-_FUSED_ON_ARM = {
-    "COMPLEX_ABS",
-    "EMBEDDING_LOOKUP_SPARSE",
-    "FAKE_QUANT",
-    "FULLY_CONNECTED",
-    "L2_NORMALIZATION",
-    "RESIZE_BILINEAR",
-}
-
-
-def _on_arm(content, runs, tolerance):
-    """Return the tolerance and the arithmetic for Arm's reference kernels, which are not quite x86's."""
-    graph = read_model(content).subgraphs[0]
-    for each in (Operation(graph, index) for index in range(len(graph.operators))):
-        is_integer_lstm = each.name.endswith("LSTM") and not each.has(np.float32)
-        if is_integer_lstm or (each.name == "RESIZE_BILINEAR" and each.has(np.uint8)):
-            pytest.skip("LiteRT's reference kernel gives other integers on Arm")
-        if each.name == "QUANTIZE" and any(
-            x.dtype.kind == "f" and np.isnan(x).any() for run in runs for x in run
-        ):
-            pytest.skip("LiteRT quantises NaN otherwise on Arm")
-        if each.name in _FUSED_ON_ARM and tolerance == EXACT:
-            tolerance = SUMS
-    return tolerance, replace(REFERENCE, fuses_products=True)
 
 
 def run_litert(content, *runs, kernels=Kernels.REFERENCE):
@@ -102,9 +73,6 @@ def assert_same(results, expected, tolerance=EXACT, context=""):
 
 def assert_matches_litert(content, *runs, tolerance=EXACT, kernels=Kernels.REFERENCE, **settings):
     """Check that every backend gives LiteRT's results, with fallback off."""
-    if platform.machine() in ("aarch64", "arm64"):
-        tolerance, arithmetic = _on_arm(content, runs, tolerance)
-        settings = {"arithmetic": arithmetic, **settings}
-    expected = run_litert(content, *runs, kernels=kernels)
+    expected = as_on_x86_linux(lambda: run_litert(content, *runs, kernels=kernels), content, runs)
     for name, backends in BACKEND_ORDERS.items():
         assert_same(run_tfemu(content, *runs, backends=backends, **settings), expected, tolerance, name)

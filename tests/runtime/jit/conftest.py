@@ -1,11 +1,13 @@
 import faulthandler
 import multiprocessing
+import os
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 import pytest
 
-_PATIENCE_SECONDS = 90
+# qemu computes floats in software.
+_PATIENCE_SECONDS = 900 if "UNDER_QEMU" in os.environ else 90
 
 
 def _watched(function, *arguments):

@@ -88,7 +88,7 @@ def _by_search(
     whole = ModelDraft(model, ReferenceEmulator())
     prover = PatchProver(most_work=_MOST_CHECKED_WORK)
     trials = max(_LEAST_TRIALS, _TRIALS_FOR_EACH_OPERATOR * sum(len(draft.ops) for draft in whole.drafts))
-    search = Search(whole, target, prover, may_round=may_round, most_trials=trials)
+    search = Search(whole, target, prover, may_round=may_round, budget=trials)
     ops = {(draft.number, op.key[0]): op for draft in whole.drafts for op in draft.ops}
     samples = {sites: _first_and_last(sites, ops) for sites in blockers}
     nearby = {

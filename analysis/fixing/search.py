@@ -52,12 +52,12 @@ class Search:
         *,
         may_round: bool,
         hopeless: set[Hashable] | None = None,
-        most_trials: int = sys.maxsize,
+        budget: int = sys.maxsize,
     ) -> None:
         """`hopeless` holds the cases for which nothing was found. Searches that are alike may share it."""
         self.model, self.target, self.prover, self.may_round = model, target, prover, may_round
         self.bench = Bench(target)
-        self.solver = Solver(self.bench, prover, most_trials)
+        self.solver = Solver(self.bench, prover, budget)
         self.standings = self.bench.standings
         self.remedies: list[Remedy] = []
         self.edits: list[tuple[Draft, Edit]] = []

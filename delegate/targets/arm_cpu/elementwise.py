@@ -81,11 +81,15 @@ def can_wrap(name: str, inputs: Iterable[Tensor], output: Tensor) -> bool:
     return (sum(reaches) if name == "ADD" else prod(reaches)) > (2**15 - 256) * affine(output).scale
 
 
+def _saturated(builder: Builder, codes: Value) -> Value:
+    limits = np.iinfo(builder.output.dtype)
+    return builder.cast(builder.add(Clamp(limits.min, limits.max), codes), builder.output.dtype)
+
+
 def _through_16_bits(builder: Builder, steps: Value) -> Value:
     """The vector code for bytes keeps only the low 16 bits of a result and its zero point."""
     codes = builder.binary(BinaryOp.ADD, builder.cast(steps, np.int32), affine(builder.output).zero_point)
-    limits, low_bits = np.iinfo(builder.output.dtype), builder.cast(codes, np.int16)
-    return builder.cast(builder.add(Clamp(limits.min, limits.max), low_bits), builder.output.dtype)
+    return _saturated(builder, builder.cast(codes, np.int16))
 
 
 def lower_wrapping_mul(builder: Builder, a: Value, b: Value) -> Value:
@@ -146,14 +150,13 @@ def lower_requantize(builder: Builder, x: Value) -> Value:
 
 def _codes(builder: Builder, steps: Value) -> Value:
     """Arm's conversion to int32 saturates and makes NaN zero. Adding the zero point can then wrap."""
-    limits = np.iinfo(builder.output.dtype)
     known = builder.select(builder.compare(Comparison.EQUAL, steps, steps), steps, 0)
     fits = builder.compare(Comparison.LESS, known, 2.0**31)
     whole = builder.cast(builder.add(Clamp(-(2.0**31), 2.0**30), known), np.int32)
     codes = builder.binary(
         BinaryOp.ADD, builder.select(fits, whole, 2**31 - 1), affine(builder.output).zero_point
     )
-    return builder.cast(builder.add(Clamp(limits.min, limits.max), codes), builder.output.dtype)
+    return _saturated(builder, codes)
 
 
 def lower_quantize(builder: Builder, x: Value) -> Value:

@@ -21,7 +21,14 @@ def edgetpu(multiple_subgraphs: bool = False) -> Target:
         version="Edge TPU Compiler 16.0",
         verification="read from Coral's table, and compared with published compiled models",
         evidence=Evidence.DOCUMENTS,
-        backends=(TargetBackend(rules.OPERATORS, common=rules.COMMON, warnings=rules.UNPUBLISHED_LIMITS),),
+        backends=(
+            TargetBackend(
+                rules.OPERATORS,
+                common=rules.COMMON,
+                warnings=rules.UNPUBLISHED_LIMITS,
+                common_warnings=rules.COMMON_LIMITS,
+            ),
+        ),
         compiled_operator="edgetpu-custom-op",
         model_rules=rules.REJECTED_FILES,
         held_back=partial(_not_mapped, multiple_subgraphs),

@@ -1,11 +1,13 @@
 """Coral's requirements and table of operators, and what its published compiled models add to them.
 
 The Edge TPU has three axes, y, x and z, which are a tensor's last three. The table's limits on "the batch"
-are therefore about any axis before those.
+are therefore about any axis before those, except for SPLIT. Where compiler 16 maps what the table rules out,
+the rules follow the compiler. A limit on size lies between the largest case that a published model has mapped
+and the smallest that one has left, and a warning covers the gap.
 """
 
 from collections.abc import Iterator
-from math import prod
+from math import inf, prod
 
 from tfemu.delegate.targets.checks import (
     FULL_INT8,
@@ -16,6 +18,7 @@ from tfemu.delegate.targets.checks import (
     option,
     tensor_rule,
     types,
+    version,
 )
 from tfemu.delegate.targets.dynamic import static_outputs
 from tfemu.delegate.targets.node import ModelNode
@@ -29,6 +32,7 @@ from tfemu.delegate.targets.operands import (
     data_pairs,
     dilations,
     input_at,
+    kernel_size,
     nhwc,
     scale_and_zero_point,
 )
@@ -41,9 +45,25 @@ from tfemu.parsers.model import Tensor
 _FITS = Allowed("1 on all but the last three axes", lambda shape: prod(shape[:-3]) == 1)
 _ONE_ROW = Allowed("1 on all but the last axis", lambda shape: prod(shape[:-1]) == 1)
 
+_SMALLER = "Use a smaller input, or end the model before this operator and finish in the application."
+
+
+def _row_size(limit: int) -> Rule:
+    """A row is the x and z axes."""
+    subject = "the product of the last two sizes of each data input and output"
+    return Rule(
+        "row-size",
+        subject,
+        at_most(limit),
+        lambda node: [prod(x.shape[-2:]) for x in DATA.pick(node)],
+        _SMALLER,
+    )
+
+
 COMMON = (
     types("int8 uint8", hint=FULL_INT8),
     tensor_rule(DATA, "shape", lambda x: x.shape, _FITS, "Use a batch of 1, and merge the leading axes."),
+    _row_size(200_000),
 )
 
 
@@ -71,10 +91,22 @@ def _mean_depth(node: ModelNode) -> list[int]:
     return [nhwc(x)[-1] for x in node.inputs(0) if -1 in _reduced_axes(node)]
 
 
-@rule("dilation", "the dilation", "the same on both axes", "Spread the kernel out with zeros on one axis.")
+@rule(
+    "dilation",
+    "the dilation of a kernel with two axes longer than 1",
+    "the same on both axes",
+    "Spread the kernel out with zeros on one axis.",
+)
 def _square_dilation(node: ModelNode) -> list[str]:
     down, across = dilations(node)
-    return [f"{down}x{across}"] * (down != across)
+    return [f"{down}x{across}"] * (down != across and 1 not in kernel_size(node))
+
+
+@rule("batch-axis", "the axis that is split", "other than the first", "Take each part with a SLICE.")
+def _splits_no_batch(node: ModelNode) -> list[str]:
+    """The first axis is the batch here, whatever the rank."""
+    shapes = [x.shape for x in node.inputs(1) if x.shape[:1] > (1,)]
+    return [f"the first of {list(x)}" for x in shapes for axis in node.values(0) if axis % len(x) == 0]
 
 
 @rule(
@@ -111,13 +143,18 @@ def _elements(limit: int, operand: Operand, hint: str) -> Rule:
     return tensor_rule(operand, "number of elements", lambda x: x.size, at_most(limit), hint)
 
 
+def _of_many_rows(limit: Rule) -> Rule:
+    return limit.when("with several rows", lambda node: any(prod(y.shape[:-1]) > 1 for y in node.outputs()))
+
+
 def _parameters(node: ModelNode) -> list[Tensor]:
     data = data_inputs(node)
     return [x for x in node.inputs() if not x.is_variable and not any(x is each for each in data)]
 
 
 _CONSTANT_PARAMETERS = constant(Operand("parameters", "each weight and parameter", _parameters))
-_PRODUCTS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
+_CONVOLUTIONS = "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV"
+_END_AT_LOGITS = "End the model at the logits, and normalise them in the application."
 _REDUCTIONS = "MEAN SUM REDUCE_MAX REDUCE_MIN"
 _RESIZES = "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"
 
@@ -128,31 +165,35 @@ OPERATORS = table(
         [],
     ),
     (
-        f"{_PRODUCTS} {_REDUCTIONS} {_RESIZES} EXPAND_DIMS PAD RESHAPE SLICE SPLIT STRIDED_SLICE TILE "
+        f"{_CONVOLUTIONS} {_REDUCTIONS} {_RESIZES} EXPAND_DIMS PAD RESHAPE SLICE SPLIT STRIDED_SLICE TILE "
         "TRANSPOSE UNIDIRECTIONAL_SEQUENCE_LSTM",
         [_CONSTANT_PARAMETERS],
     ),
-    (_PRODUCTS, [types("int8 uint8", WEIGHTS, FULL_INT8)]),
+    (f"{_CONVOLUTIONS} FULLY_CONNECTED", [types("int8 uint8", WEIGHTS, FULL_INT8)]),
     ("CONV_2D DEPTHWISE_CONV_2D", [_square_dilation]),
     (
         "FULLY_CONNECTED",
         [
             option("weights_format", one_of(0), "Convert without shuffled weights."),
-            _one_row(OUTPUT, "Use a 1x1 convolution to apply the weights to many rows."),
+            _CONSTANT_PARAMETERS.when("with a bias", lambda node: node.inputs(2)),
+            _one_row(OUTPUT, "Use a 1x1 convolution to apply the weights to many rows.").when(
+                "with more than two axes", lambda node: any(len(y.shape) > 2 for y in node.outputs())
+            ),
+            _of_many_rows(_elements(100_000, INPUT, _SMALLER)),
+            version(at_most(8)),
         ],
     ),
+    # All operators of a kind share one version, so a single ADD of int64 keeps every ADD on the CPU.
+    ("ADD", [version(at_most(3))]),
     ("AVERAGE_POOL_2D MAX_POOL_2D CONCATENATION", [activations("NONE")]),
     ("CONCATENATION", [_only_pads]),
     (_REDUCTIONS, [_spares_the_batch]),
     ("MEAN", [_mean_depth]),
     ("PRELU", [constant(input_at(1, "slope")), _one_row(input_at(1, "slope"), "Set shared_axes=[1, 2].")]),
-    (
-        "SOFTMAX",
-        [
-            _one_row(INPUT, "End the model at the logits, and normalise them in the application."),
-            _elements(16000, INPUT, "End the model at the logits, and normalise them in the application."),
-        ],
-    ),
+    ("RESHAPE", [_elements(1_000_000, INPUT, _SMALLER)]),
+    ("TRANSPOSE", [_elements(100_000, INPUT, _SMALLER)]),
+    ("SOFTMAX", [tensor_rule(INPUT, "depth", lambda x: nhwc(x)[-1], at_most(16_384), _END_AT_LOGITS)]),
+    ("SPLIT", [_splits_no_batch]),
     ("SQUEEZE", [_no_relayout]),
     (
         "STRIDED_SLICE",
@@ -169,24 +210,53 @@ OPERATORS = table(
 
 _MAY_STAY = "the compiler may leave it on the CPU, by a limit that Coral does not publish"
 
-UNPUBLISHED_LIMITS = table(
-    (_RESIZES, [_enlargement(2).causing(_MAY_STAY)]),
-    (
-        "RESHAPE TRANSPOSE MEAN",
-        [_elements(100_000, INPUT, "Use a smaller input, or check the compiler's log.").causing(_MAY_STAY)],
-    ),
+_CHECK_THE_LOG = "Use a smaller input, or check the compiler's log."
+# The versions that 8-bit tensors need. The compiler reads some later ones that it does not map.
+_MAPPED_VERSIONS = {
+    **dict.fromkeys(OPERATORS, 2),
+    **dict.fromkeys(f"{_CONVOLUTIONS} {_RESIZES}".split(), 3),
+    "FULLY_CONNECTED": 4,
+}
+_LARGEST_MAPPED = (
+    (_RESIZES, _enlargement(2)),
+    (_RESIZES, _elements(524_288, INPUT, _CHECK_THE_LOG)),
+    ("RESHAPE MEAN", _elements(125_000, INPUT, _CHECK_THE_LOG)),
+    ("FULLY_CONNECTED", _of_many_rows(_elements(60_000, INPUT, _CHECK_THE_LOG))),
+    ("TRANSPOSE", _elements(70_000, INPUT, _CHECK_THE_LOG)),
+    ("SOFTMAX", _elements(16_384, INPUT, _CHECK_THE_LOG)),
+    *((name, version(at_most(newest))) for name, newest in _MAPPED_VERSIONS.items()),
 )
+
+UNPUBLISHED_LIMITS = table(*((names, [limit.causing(_MAY_STAY)]) for names, limit in _LARGEST_MAPPED))
+COMMON_LIMITS = (_row_size(125_000).causing(_MAY_STAY),)
+
+# Of what TFLite 2.14 has, the first version that came after 2.7.
+_AFTER_2_7 = {
+    1: (
+        "ATAN2 BITCAST BITWISE_XOR BUCKETIZE DYNAMIC_UPDATE_SLICE GELU MULTINOMIAL RANDOM_STANDARD_NORMAL "
+        "RANDOM_UNIFORM RELU_0_TO_1 RIGHT_SHIFT SIGN UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN "
+        "UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM"
+    ),
+    2: "EXP FLOOR_MOD WHERE",
+    3: "CAST FLOOR_DIV GREATER_EQUAL LESS MIRROR_PAD TOPK_V2",
+    4: "BATCH_TO_SPACE_ND EQUAL GATHER_ND SPACE_TO_BATCH_ND",
+    5: "ADD",
+    6: "CONV_2D GATHER MUL",
+}
+_FIRST_UNKNOWN = {name: first for first, names in _AFTER_2_7.items() for name in names.split()}
 
 
 @rule(
     "too-new",
     "each built-in operator, with its version,",
-    "one that TFLite 2.14 has",
-    "Convert with TensorFlow 2.14 or older, without per-channel dense layers.",
+    "one that TFLite 2.7 has",
+    "Convert with TensorFlow 2.7, or avoid what came later, such as GELU, an int8 EXP, grouped convolutions "
+    "and per-channel dense layers.",
 )
 def _too_new(node: ModelNode) -> Iterator[str]:
-    """The compiler holds a TFLite of 2021, so what 2.14 lacks, it lacks too."""
-    if node.operator.code != "CUSTOM" and TargetBackend(TFLITE_2_14).refusals(node):
+    """The compiler holds a TFLite of mid-2021, so what 2.7 lacks, it lacks too."""
+    is_later = node.operator.version >= _FIRST_UNKNOWN.get(node.name, inf)
+    if node.operator.code != "CUSTOM" and (is_later or TargetBackend(TFLITE_2_14).refusals(node)):
         yield f"{node.name} of version {node.operator.version}"
 
 

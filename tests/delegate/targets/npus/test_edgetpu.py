@@ -19,6 +19,9 @@ def q(*shape):
 
 
 X, WEIGHTS = q(1, 4, 4, 6), stored(q(6, 1, 1, 6))
+BIAS = stored(data((2,), "int32"))
+DILATED = Conv2DOptions(dilation_w_factor=2, dilation_h_factor=2)
+TOO_MANY = ["input-number-of-elements"]
 
 
 @pytest.mark.parametrize(
@@ -28,10 +31,24 @@ X, WEIGHTS = q(1, 4, 4, 6), stored(q(6, 1, 1, 6))
         ("QUANTIZE", [data(X.shape, "float32")], X, None, ["data-type"]),
         ("RELU", [q(2, 4, 4, 6)], q(2, 4, 4, 6), None, ["data-shape"]),
         ("LEAKY_RELU", [X], X, None, ["operator"]),
-        ("CONV_2D", [X, WEIGHTS], X, Conv2DOptions(dilation_w_factor=2, dilation_h_factor=2), []),
-        ("CONV_2D", [X, WEIGHTS], X, Conv2DOptions(dilation_w_factor=2), ["dilation"]),
+        ("CONV_2D", [X, stored(q(6, 3, 3, 6))], X, DILATED, []),
+        ("CONV_2D", [X, stored(q(6, 3, 3, 6))], X, Conv2DOptions(dilation_w_factor=2), ["dilation"]),
+        ("CONV_2D", [X, stored(q(6, 1, 3, 6))], X, Conv2DOptions(dilation_w_factor=2), []),
         ("CONV_2D", [X, computed(WEIGHTS)], X, None, ["parameters-constant"]),
-        ("FULLY_CONNECTED", [q(3, 6), stored(q(2, 6))], q(3, 2), None, ["output-shape"]),
+        ("FULLY_CONNECTED", [q(3, 6), stored(q(2, 6))], q(3, 2), None, []),
+        ("FULLY_CONNECTED", [q(1, 3, 6), stored(q(2, 6))], q(1, 3, 2), None, ["output-shape"]),
+        ("FULLY_CONNECTED", [q(3, 6), q(2, 6)], q(3, 2), None, []),
+        ("FULLY_CONNECTED", [q(3, 6), q(2, 6), BIAS], q(3, 2), None, ["parameters-constant"]),
+        ("FULLY_CONNECTED", [q(7168, 16), q(1, 16)], q(7168, 1), None, TOO_MANY),
+        ("FULLY_CONNECTED", [q(1, 114_688), q(1, 114_688)], q(1, 1), None, []),
+        ("LOGISTIC", [q(1, 80, 8400)], q(1, 80, 8400), None, ["row-size"]),
+        ("LOGISTIC", [q(1, 320, 320, 16)], q(1, 320, 320, 16), None, []),
+        ("RESHAPE", [q(1, 1600, 3, 85), ints([1, 4800, 85])], q(1, 4800, 85), None, ["row-size"]),
+        ("RESHAPE", [q(1, 80, 80, 255), ints([1, 6400, 3, 85])], q(1, 6400, 3, 85), None, TOO_MANY),
+        ("TRANSPOSE", [q(1, 40, 40, 68), ints([0, 3, 1, 2])], q(1, 68, 40, 40), None, TOO_MANY),
+        ("SPLIT", [ints(0), q(2, 4, 6)], q(1, 4, 6), None, ["batch-axis"]),
+        ("SPLIT", [ints(-3), q(2, 4, 6)], q(1, 4, 6), None, ["batch-axis"]),
+        ("SPLIT", [ints(2), q(2, 4, 6)], q(2, 4, 3), None, []),
         ("MAX_POOL_2D", [X], X, Pool2DOptions(fused_activation_function=1), ["activation"]),
         ("CONCATENATION", [q(1, 2), stored(q(1, 2), 0)], q(1, 4), None, []),
         ("CONCATENATION", [q(1, 2), stored(q(1, 2), 1)], q(1, 4), None, ["constant-part"]),
@@ -41,9 +58,9 @@ X, WEIGHTS = q(1, 4, 4, 6), stored(q(6, 1, 1, 6))
         ("PAD", [X, ints([[1, 0], [0, 0], [0, 0], [0, 0]])], q(2, 4, 4, 6), None, ["data-shape"]),
         ("PRELU", [X, stored(q(1, 1, 6))], X, None, []),
         ("PRELU", [X, stored(q(4, 4, 6))], X, None, ["slope-shape"]),
-        ("SOFTMAX", [q(1, 16000)], q(1, 16000), None, []),
-        ("SOFTMAX", [q(1, 16001)], q(1, 16001), None, ["input-number-of-elements"]),
-        ("SOFTMAX", [X], X, None, ["input-shape"]),
+        ("SOFTMAX", [q(1, 16384)], q(1, 16384), None, []),
+        ("SOFTMAX", [q(1, 16385)], q(1, 16385), None, ["input-depth"]),
+        ("SOFTMAX", [X], X, None, []),
         ("SQUEEZE", [q(1, 5, 10)], q(5, 10), None, []),
         ("SQUEEZE", [q(5, 1, 10)], q(5, 10), None, ["squeezed-axes"]),
         ("STRIDED_SLICE", [q(4), ints([0]), ints([4]), ints([2])], q(2), None, ["stride-values"]),
@@ -57,14 +74,52 @@ def test_corals_table(code, inputs, output, options, rules):
     assert [each.rule for each in operator.failed] == rules
 
 
-def test_a_size_beyond_the_published_models_is_warned_of():
-    model = probe("RESIZE_BILINEAR", [q(1, 1, 1, 6), ints([4, 4])], X).model
-    assert [each.rule for each in assess(model, "edgetpu").operators[0].warnings] == ["enlargement"]
+@pytest.mark.parametrize(
+    ("code", "inputs", "output", "rules"),
+    [
+        ("RESIZE_BILINEAR", [q(1, 1, 1, 6), ints([4, 4])], X, ["enlargement"]),
+        ("RESIZE_NEAREST_NEIGHBOR", [q(1, 128, 128, 64), ints([256, 256])], q(1, 256, 256, 64), TOO_MANY),
+        ("LOGISTIC", [q(1, 80, 2100)], q(1, 80, 2100), ["row-size"]),
+        ("RESHAPE", [q(1, 40, 40, 255), ints([1, 1600, 3, 85])], q(1, 1600, 3, 85), TOO_MANY),
+        ("TRANSPOSE", [q(1, 24, 24, 144), ints([0, 3, 1, 2])], q(1, 144, 24, 24), TOO_MANY),
+        ("TRANSPOSE", [q(1, 22, 22, 144), ints([0, 3, 1, 2])], q(1, 144, 22, 22), []),
+        ("SOFTMAX", [q(1, 4, 2100, 16)], q(1, 4, 2100, 16), TOO_MANY),
+        ("FULLY_CONNECTED", [q(5000, 16), q(1, 16)], q(5000, 1), TOO_MANY),
+    ],
+)
+def test_a_size_beyond_the_published_models_is_warned_of(code, inputs, output, rules):
+    (operator,) = assess(probe(code, inputs, output).model, "edgetpu").operators
+    assert not operator.failed
+    assert [each.rule for each in operator.warnings] == rules
 
 
-def test_the_compiler_cannot_read_a_newer_operator():
-    dense = probe("FULLY_CONNECTED", [q(1, 6), stored(q(2, 6))], q(1, 2))
-    assert [assess(at_version(dense, number).model, "edgetpu").runs for number in (4, 12)] == [True, False]
+ADD = probe("ADD", [X, X], X)
+DENSE = probe("FULLY_CONNECTED", [q(1, 6), stored(q(2, 6))], q(1, 2))
+CONVOLUTION = probe("CONV_2D", [X, WEIGHTS], X)
+
+
+@pytest.mark.parametrize(
+    ("case", "number", "verdict"),
+    [
+        (ADD, 2, "mapped"),
+        (ADD, 3, "warned of"),
+        (ADD, 4, "left"),
+        (ADD, 5, "unreadable"),
+        (DENSE, 4, "mapped"),
+        (DENSE, 5, "warned of"),
+        (DENSE, 9, "left"),
+        (DENSE, 12, "unreadable"),
+        (CONVOLUTION, 3, "mapped"),
+        (CONVOLUTION, 6, "unreadable"),
+        (probe("EXP", [X], X), 2, "unreadable"),
+        (probe("GELU", [X], X), 1, "unreadable"),
+    ],
+)
+def test_the_compiler_maps_fewer_versions_than_it_reads(case, number, verdict):
+    placement = assess(at_version(case, number).model, "edgetpu")
+    (operator,) = placement.operators
+    found = "left" if operator.failed else "warned of" if operator.warnings else "mapped"
+    assert (found if placement.runs else "unreadable") == verdict
 
 
 def chain(*codes):

@@ -1,37 +1,146 @@
-"""Coral's published models, each beside its compiled form. TFEMU_CORAL_PAIRS names their folder."""
+"""Published models, each beside its compiled form or the compiler's log.
+
+TFEMU_CORAL_PAIRS names their folder, which has one named OWNER+NAME for each repository.
+Those that were collected after the rules were written are in its folder `unseen`.
+Nothing here looks at a prediction, so no pair is dropped or moved because we differ on it.
+"""
 
 import hashlib
 import os
+import re
+import struct
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 from tfemu.analysis.confirmation.answer import Answer
+from tfemu.errors import ModelError
+from tfemu.parsers.model import ABSENT, Model
 from tfemu.parsers.reader import read_model
 
 FOLDER = os.environ.get("TFEMU_CORAL_PAIRS")
+GROUPS = ("Google's four", "first half", "second half", "unseen")
+_GOOGLES = {f"google-coral+{name}" for name in ("test_data", "edgetpu", "coralmicro", "project-bodypix")}
 _CODE = "edgetpu-custom-op"
+_RUNTIME_OF_COMPILER_16 = 14
 
 
-def pairs():
-    """Yield the label, the model and the compiler's answer of each distinct pair."""
+@dataclass(frozen=True)
+class Pair:
+    label: str
+    group: str
+    model: Model
+    answer: Answer
+    is_current: bool
+    """Whether compiler 16 made it, which the rules describe."""
+    maps_all: bool
+    """Whether `-a` shows: in several partitions, or in a log alone that holds nothing back."""
+
+    @property
+    def target(self):
+        return "edgetpu:multiple-subgraphs=true" if self.maps_all else "edgetpu"
+
+
+class NoPairError(Exception):
+    """Why the files are no answer."""
+
+
+def pairs(dropped):
+    """Yield each distinct graph and answer, in the first group that has it. Count the rest in `dropped`."""
+    compiled = (path for end in ("tflite", "log") for path in Path(FOLDER).rglob(f"*_edgetpu.{end}"))
+    sources = {path.with_name(path.stem.removesuffix("_edgetpu") + ".tflite") for path in compiled}
     seen = set()
-    for path in sorted(Path(FOLDER).rglob("*_edgetpu.tflite")):
-        source = path.with_name(path.name.replace("_edgetpu.tflite", ".tflite"))
-        if source.exists():
-            before, after = source.read_bytes(), path.read_bytes()
-            if (key := hashlib.sha256(before + after).digest()) not in seen:
-                seen.add(key)
-                model = read_model(before)
-                yield str(source.relative_to(FOLDER)), model, _answer(model, read_model(after))
+    for source in sorted(filter(Path.exists, sources), key=lambda x: (_group(x), "@" in str(x), x)):
+        try:
+            pair = _read(source)
+        except NoPairError as error:
+            dropped[str(error)] += 1
+            continue
+        if (key := (_structure(pair.model), pair.answer, pair.is_current)) in seen:
+            dropped["the same graph and answer as another"] += 1
+        else:
+            seen.add(key)
+            yield pair
+
+
+def _group(source):
+    repository = source.relative_to(FOLDER).parts[0]
+    if repository == "unseen":
+        return 3
+    return 0 if repository in _GOOGLES else 1 + hashlib.sha256(repository.encode()).digest()[0] % 2
+
+
+def _read(source):
+    compiled, log = (source.with_name(f"{source.stem}_edgetpu.{end}") for end in ("tflite", "log"))
+    try:
+        model = read_model(source.read_bytes())
+        after = read_model(compiled.read_bytes()) if compiled.exists() else None
+    except ModelError as error:
+        raise NoPairError("a file is not a valid model") from error
+    text = log.read_text("utf-8", "replace") if log.exists() else ""
+    runtime = _runtime_version(after) if after else None
+    if runtime is None and not text:
+        raise NoPairError("neither compiled code nor a log")
+    is_current = runtime == _RUNTIME_OF_COMPILER_16 if runtime else "Compiler version 16." in text
+    answer = _answer(model, after) if after else _logged_answer(model, text)
+    label = str(source.relative_to(FOLDER).with_suffix(""))
+    maps_all = answer.partitions > 1 if after else "More than one subgraph" not in text
+    return Pair(label, GROUPS[_group(source)], model, answer, is_current, maps_all)
+
+
+def _runtime_version(compiled):
+    """The code is a flatbuffer marked DWN1, whose first field is the oldest runtime that takes it."""
+    for code in (each.custom_options for each in compiled.subgraphs[0].operators if each.name == _CODE):
+        start = code.index(b"DWN1") - 4
+        root = start + struct.unpack_from("<I", code, start)[0]
+        fields = root - struct.unpack_from("<i", code, root)[0]
+        return struct.unpack_from("<i", code, root + struct.unpack_from("<H", code, fields + 4)[0])[0]
+    return None
 
 
 def _answer(model, compiled):
-    """The compiler keeps the names of the tensors that the CPU writes."""
-    (before,), (after,) = model.subgraphs, compiled.subgraphs
+    """The compiler keeps the interface, and the tensors that the CPU writes."""
+    before, after = model.subgraphs[0], compiled.subgraphs[0]
     left = [_identity(after, each) for each in after.operators if each.name != _CODE]
     on_cpu = tuple((0, at) for at, each in enumerate(before.operators) if _identity(before, each) in left)
-    assert len(on_cpu) == len(left)
-    return Answer(on_cpu=on_cpu, partitions=len(after.operators) - len(left))
+    if _interface(before) != _interface(after) or len(on_cpu) != len(left):
+        raise NoPairError("the source is not what was compiled")
+    return Answer(on_cpu=on_cpu + _other_subgraphs(model), partitions=len(after.operators) - len(left))
+
+
+def _logged_answer(model, text):
+    rows = re.findall(r"^([A-Z][A-Z\d_]+) +(\d+) +(.+)", text, re.MULTILINE)
+    logged = Counter(code for code, count, _ in rows for _ in range(int(count)))
+    if logged != Counter(each.code for each in model.subgraphs[0].operators):
+        raise NoPairError("the source is not what was compiled")
+    return Answer(count_on_cpu=sum(int(count) for _, count, why in rows if not why.startswith("Mapped")))
+
+
+def _other_subgraphs(model):
+    graphs = list(enumerate(model.subgraphs))[1:]
+    return tuple((number, at) for number, graph in graphs for at in range(len(graph.operators)))
+
+
+def _described(tensor):
+    scales = tensor.quantization and (tensor.quantization.scale, tensor.quantization.zero_point)
+    return tensor.name, tensor.shape, tensor.type, scales or ()
+
+
+def _interface(graph):
+    return [sorted(_described(graph.tensors[at]) for at in end) for end in (graph.inputs, graph.outputs)]
 
 
 def _identity(graph, operator):
-    return (operator.name, *(graph.tensors[at].name for at in operator.outputs))
+    return (operator.name, *(_described(graph.tensors[at]) for at in operator.outputs))
+
+
+def _structure(model):
+    """All but the names, weights and scales."""
+    graph = model.subgraphs[0]
+    kinds = [(each.shape, each.type) for each in graph.tensors]
+    return repr(
+        [
+            (each.name, each.options, [kinds[at] for at in each.inputs + each.outputs if at != ABSENT])
+            for each in graph.operators
+        ]
+    )

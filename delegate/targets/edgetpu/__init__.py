@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from tfemu.delegate.targets.arm_cpu import ARM_CPU
-from tfemu.delegate.targets.edgetpu import rules
+from tfemu.delegate.targets.edgetpu import readable, rules
 from tfemu.delegate.targets.evidence import Evidence
 from tfemu.delegate.targets.family import Family, flag
 from tfemu.delegate.targets.node import ModelGraph
@@ -30,7 +30,7 @@ def edgetpu(multiple_subgraphs: bool = False) -> Target:
             ),
         ),
         compiled_operator="edgetpu-custom-op",
-        model_rules=rules.REJECTED_FILES,
+        model_rules=readable.REJECTED_FILES,
         held_back=partial(_not_mapped, multiple_subgraphs),
         arithmetic=_ARITHMETIC,
         cpu_arithmetic=ARM_CPU,

@@ -7,7 +7,7 @@ and the smallest that one has left, and a warning covers the gap.
 """
 
 from collections.abc import Iterator
-from math import inf, prod
+from math import prod
 
 from tfemu.delegate.targets.checks import (
     FULL_INT8,
@@ -20,7 +20,6 @@ from tfemu.delegate.targets.checks import (
     types,
     version,
 )
-from tfemu.delegate.targets.dynamic import static_outputs
 from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import (
     DATA,
@@ -37,8 +36,7 @@ from tfemu.delegate.targets.operands import (
     scale_and_zero_point,
 )
 from tfemu.delegate.targets.rule import Allowed, Rule, at_most, one_of, rule
-from tfemu.delegate.targets.target import TargetBackend, table
-from tfemu.delegate.targets.tflite_runtime.rules import OPERATORS as TFLITE_2_14
+from tfemu.delegate.targets.target import table
 from tfemu.parsers.constants import constant_array
 from tfemu.parsers.model import Tensor
 
@@ -219,45 +217,14 @@ _MAPPED_VERSIONS = {
 }
 _LARGEST_MAPPED = (
     (_RESIZES, _enlargement(2)),
-    (_RESIZES, _elements(524_288, INPUT, _CHECK_THE_LOG)),
-    ("RESHAPE MEAN", _elements(125_000, INPUT, _CHECK_THE_LOG)),
-    ("FULLY_CONNECTED", _of_many_rows(_elements(60_000, INPUT, _CHECK_THE_LOG))),
+    (_RESIZES, _elements(205_000, INPUT, _CHECK_THE_LOG)),
+    ("RESHAPE", _elements(410_000, INPUT, _CHECK_THE_LOG)),
+    ("MEAN", _elements(100_000, INPUT, _CHECK_THE_LOG)),
+    ("FULLY_CONNECTED", _of_many_rows(_elements(26_000, INPUT, _CHECK_THE_LOG))),
     ("TRANSPOSE", _elements(70_000, INPUT, _CHECK_THE_LOG)),
     ("SOFTMAX", _elements(16_384, INPUT, _CHECK_THE_LOG)),
     *((name, version(at_most(newest))) for name, newest in _MAPPED_VERSIONS.items()),
 )
 
 UNPUBLISHED_LIMITS = table(*((names, [limit.causing(_MAY_STAY)]) for names, limit in _LARGEST_MAPPED))
-COMMON_LIMITS = (_row_size(125_000).causing(_MAY_STAY),)
-
-# Of what TFLite 2.14 has, the first version that came after 2.7.
-_AFTER_2_7 = {
-    1: (
-        "ATAN2 BITCAST BITWISE_XOR BUCKETIZE DYNAMIC_UPDATE_SLICE GELU MULTINOMIAL RANDOM_STANDARD_NORMAL "
-        "RANDOM_UNIFORM RELU_0_TO_1 RIGHT_SHIFT SIGN UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN "
-        "UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM"
-    ),
-    2: "EXP FLOOR_MOD WHERE",
-    3: "CAST FLOOR_DIV GREATER_EQUAL LESS MIRROR_PAD TOPK_V2",
-    4: "BATCH_TO_SPACE_ND EQUAL GATHER_ND SPACE_TO_BATCH_ND",
-    5: "ADD",
-    6: "CONV_2D GATHER MUL",
-}
-_FIRST_UNKNOWN = {name: first for first, names in _AFTER_2_7.items() for name in names.split()}
-
-
-@rule(
-    "too-new",
-    "each built-in operator, with its version,",
-    "one that TFLite 2.7 has",
-    "Convert with TensorFlow 2.7, or avoid what came later, such as GELU, an int8 EXP, grouped convolutions "
-    "and per-channel dense layers.",
-)
-def _too_new(node: ModelNode) -> Iterator[str]:
-    """The compiler holds a TFLite of mid-2021, so what 2.7 lacks, it lacks too."""
-    is_later = node.operator.version >= _FIRST_UNKNOWN.get(node.name, inf)
-    if node.operator.code != "CUSTOM" and (is_later or TargetBackend(TFLITE_2_14).refusals(node)):
-        yield f"{node.name} of version {node.operator.version}"
-
-
-REJECTED_FILES = tuple(each.causing("compilation fails") for each in (static_outputs, _too_new))
+COMMON_LIMITS = (_row_size(175_000).causing(_MAY_STAY),)

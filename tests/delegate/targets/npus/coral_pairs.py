@@ -1,14 +1,11 @@
 """Published models, each beside its compiled form or the compiler's log.
 
 TFEMU_CORAL_PAIRS names their folder, which has one named OWNER+NAME for each repository.
-Those that were collected after the rules were written are in its folder `unseen`.
-Nothing here looks at a prediction, so no pair is dropped or moved because we differ on it.
+Nothing here looks at a prediction, so no pair is dropped because we differ on it.
 """
 
-import hashlib
 import os
 import re
-import struct
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,20 +16,16 @@ from tfemu.parsers.model import ABSENT, Model
 from tfemu.parsers.reader import read_model
 
 FOLDER = os.environ.get("TFEMU_CORAL_PAIRS")
-GROUPS = ("Google's four", "first half", "second half", "unseen")
 _GOOGLES = {f"google-coral+{name}" for name in ("test_data", "edgetpu", "coralmicro", "project-bodypix")}
 _CODE = "edgetpu-custom-op"
-_RUNTIME_OF_COMPILER_16 = 14
 
 
 @dataclass(frozen=True)
 class Pair:
     label: str
-    group: str
+    is_googles: bool
     model: Model
     answer: Answer
-    is_current: bool
-    """Whether compiler 16 made it, which the rules describe."""
     maps_all: bool
     """Whether `-a` shows: in several partitions, or in a log alone that holds nothing back."""
 
@@ -46,28 +39,25 @@ class NoPairError(Exception):
 
 
 def pairs(dropped):
-    """Yield each distinct graph and answer, in the first group that has it. Count the rest in `dropped`."""
+    """Yield each distinct graph and answer, Google's first. Count the rest in `dropped`."""
     compiled = (path for end in ("tflite", "log") for path in Path(FOLDER).rglob(f"*_edgetpu.{end}"))
     sources = {path.with_name(path.stem.removesuffix("_edgetpu") + ".tflite") for path in compiled}
     seen = set()
-    for source in sorted(filter(Path.exists, sources), key=lambda x: (_group(x), "@" in str(x), x)):
+    for source in sorted(filter(Path.exists, sources), key=lambda x: (not _is_googles(x), x)):
         try:
             pair = _read(source)
         except NoPairError as error:
             dropped[str(error)] += 1
             continue
-        if (key := (_structure(pair.model), pair.answer, pair.is_current)) in seen:
+        if (key := (_structure(pair.model), pair.answer)) in seen:
             dropped["the same graph and answer as another"] += 1
         else:
             seen.add(key)
             yield pair
 
 
-def _group(source):
-    repository = source.relative_to(FOLDER).parts[0]
-    if repository == "unseen":
-        return 3
-    return 0 if repository in _GOOGLES else 1 + hashlib.sha256(repository.encode()).digest()[0] % 2
+def _is_googles(source):
+    return source.relative_to(FOLDER).parts[0] in _GOOGLES
 
 
 def _read(source):
@@ -78,24 +68,12 @@ def _read(source):
     except ModelError as error:
         raise NoPairError("a file is not a valid model") from error
     text = log.read_text("utf-8", "replace") if log.exists() else ""
-    runtime = _runtime_version(after) if after else None
-    if runtime is None and not text:
+    if not (text or (after and any(each.name == _CODE for each in after.subgraphs[0].operators))):
         raise NoPairError("neither compiled code nor a log")
-    is_current = runtime == _RUNTIME_OF_COMPILER_16 if runtime else "Compiler version 16." in text
     answer = _answer(model, after) if after else _logged_answer(model, text)
     label = str(source.relative_to(FOLDER).with_suffix(""))
     maps_all = answer.partitions > 1 if after else "More than one subgraph" not in text
-    return Pair(label, GROUPS[_group(source)], model, answer, is_current, maps_all)
-
-
-def _runtime_version(compiled):
-    """The code is a flatbuffer marked DWN1, whose first field is the oldest runtime that takes it."""
-    for code in (each.custom_options for each in compiled.subgraphs[0].operators if each.name == _CODE):
-        start = code.index(b"DWN1") - 4
-        root = start + struct.unpack_from("<I", code, start)[0]
-        fields = root - struct.unpack_from("<i", code, root)[0]
-        return struct.unpack_from("<i", code, root + struct.unpack_from("<H", code, fields + 4)[0])[0]
-    return None
+    return Pair(label, _is_googles(source), model, answer, maps_all)
 
 
 def _answer(model, compiled):
@@ -122,8 +100,7 @@ def _other_subgraphs(model):
 
 
 def _described(tensor):
-    scales = tensor.quantization and (tensor.quantization.scale, tensor.quantization.zero_point)
-    return tensor.name, tensor.shape, tensor.type, scales or ()
+    return tensor.name, tensor.shape, tensor.type
 
 
 def _interface(graph):

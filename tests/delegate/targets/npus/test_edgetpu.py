@@ -1,5 +1,7 @@
 """The rules of `edgetpu`: Coral's table, the compiler's one partition, and the published pairs."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -79,8 +81,10 @@ def test_corals_table(code, inputs, output, options, rules):
     [
         ("RESIZE_BILINEAR", [q(1, 1, 1, 6), ints([4, 4])], X, ["enlargement"]),
         ("RESIZE_NEAREST_NEIGHBOR", [q(1, 128, 128, 64), ints([256, 256])], q(1, 256, 256, 64), TOO_MANY),
-        ("LOGISTIC", [q(1, 80, 2100)], q(1, 80, 2100), ["row-size"]),
-        ("RESHAPE", [q(1, 40, 40, 255), ints([1, 1600, 3, 85])], q(1, 1600, 3, 85), TOO_MANY),
+        ("LOGISTIC", [q(1, 80, 2100)], q(1, 80, 2100), []),
+        ("LOGISTIC", [q(1, 80, 2400)], q(1, 80, 2400), ["row-size"]),
+        ("RESHAPE", [q(1, 40, 40, 255), ints([1, 1600, 3, 85])], q(1, 1600, 3, 85), []),
+        ("RESHAPE", [q(1, 52, 52, 255), ints([1, 2704, 3, 85])], q(1, 2704, 3, 85), TOO_MANY),
         ("TRANSPOSE", [q(1, 24, 24, 144), ints([0, 3, 1, 2])], q(1, 144, 24, 24), TOO_MANY),
         ("TRANSPOSE", [q(1, 22, 22, 144), ints([0, 3, 1, 2])], q(1, 144, 22, 22), []),
         ("SOFTMAX", [q(1, 4, 2100, 16)], q(1, 4, 2100, 16), TOO_MANY),
@@ -113,6 +117,11 @@ CONVOLUTION = probe("CONV_2D", [X, WEIGHTS], X)
         (CONVOLUTION, 6, "unreadable"),
         (probe("EXP", [X], X), 2, "unreadable"),
         (probe("GELU", [X], X), 1, "unreadable"),
+        (probe("BROADCAST_TO", [X, ints(X.shape)], X), 1, "unreadable"),
+        (probe("BROADCAST_TO", [X, ints(X.shape)], X), 2, "left"),
+        # TFLite's reference kernels lack these, and its default ones have them.
+        *((probe(code, [X], X), 1, "left") for code in ("ELU", "CEIL", "ROUND")),
+        (probe("SQUEEZE", [X], q(4, 4, 6)), 2, "mapped"),
     ],
 )
 def test_the_compiler_maps_fewer_versions_than_it_reads(case, number, verdict):
@@ -170,13 +179,19 @@ def test_the_compilers_log_is_matched_to_operators(tmp_path):
     assert held("Operation is otherwise supported, but not mapped") == (1, {0: False, 1: True, 2: True})
 
 
+# The differences that docs/npus.md lists.
+LISTED = ("mathieugalle+edgetpu-compiler-pad-fail/model_retina_net_padded",)
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not coral_pairs.FOLDER, reason="TFEMU_CORAL_PAIRS is not set")
 def test_every_published_pair():
-    found, left = {}, 0
-    for label, model, answer in coral_pairs.pairs():
-        found[label] = disagreements(assess(infer_shapes(model), "edgetpu"), answer)
-        left += len(answer.on_cpu)
-    print(f"{len(found)} pairs, which leave {left} operators on the CPU")
+    found, dropped, counts = {}, Counter(), {True: Counter(), False: Counter()}
+    for pair in coral_pairs.pairs(dropped):
+        found[pair.label] = disagreements(assess(infer_shapes(pair.model), pair.target), pair.answer)
+        left = pair.answer.count_on_cpu if pair.answer.on_cpu is None else len(pair.answer.on_cpu)
+        counts[pair.is_googles].update(pairs=1, agree=int(not found[pair.label]), on_cpu=left)
+    print(f"Google's: {dict(counts[True])}\nOthers': {dict(counts[False])}\nLeft out: {dict(dropped)}")
     assert found
-    assert {label: each for label, each in found.items() if each} == {}
+    assert {label: each for label, each in found.items() if each and label not in LISTED} == {}
+    assert all(found[label] for label in LISTED if label in found)

@@ -85,7 +85,10 @@ def lost_options():
     on, off = (stored(data((), "float32"), value) for value in (1, 0))
     bounds = [ints([2]), ints([4]), ints([1])]
     return [
-        probe("ONE_HOT", [data([3], "int32"), ints(3), on, off], data([3, 3], "float32"), OneHotOptions(0)),
+        # With few indices, the result can equal its transpose by chance.
+        probe(
+            "ONE_HOT", [data([16], "int32"), ints(16), on, off], data([16, 16], "float32"), OneHotOptions(0)
+        ),
         probe(
             "STRIDED_SLICE",
             [data([8], "float32"), *bounds],

@@ -139,6 +139,12 @@ NO_SIGN_BIT = activations("NONE RELU RELU6 RELU_N1_TO_1 TANH")
 UNIT_BETA = option("beta", one_of(1.0), "Multiply the logits by beta first, and leave beta at 1.")
 
 
+@rule("options-table", "its table of options", "stored", "Convert the model again with a current converter.")
+def has_options(node: ModelNode) -> list[str]:
+    """LiteRT takes a missing table as zeros."""
+    return ["left out"] * (node.operator.options is None)
+
+
 @rule("slice-axes", "the length of the bounds", "the input's rank", "Slice every axis, with : for the rest.")
 def slices_every_axis(node: ModelNode) -> Iterator[str]:
     for x in node.inputs(0):

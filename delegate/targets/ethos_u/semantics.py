@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from tfemu.delegate.targets.checks import not_empty
+from tfemu.delegate.targets.checks import has_options, not_empty
 from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import CONSTANTS, data_inputs, nhwc
 from tfemu.delegate.targets.rule import rule
@@ -58,14 +58,8 @@ def _consistent_shapes(node: ModelNode) -> Iterator[str]:
             yield f"{' and '.join(str(list(each.shape)) for each in data_inputs(node))} into {list(y.shape)}"
 
 
-@rule("options-table", "its table of options", "stored", "Convert the model again with a current converter.")
-def _has_options(node: ModelNode) -> list[str]:
-    """LiteRT takes a missing table as zeros."""
-    return ["left out"] * (node.operator.options is None)
-
-
 RULES = (
     _consistent_shapes,
     not_empty(CONSTANTS),
-    _has_options.on("ARG_MAX CONCATENATION DEPTHWISE_CONV_2D FULLY_CONNECTED SOFTMAX SPLIT"),
+    has_options.on("ARG_MAX CONCATENATION DEPTHWISE_CONV_2D FULLY_CONNECTED SOFTMAX SPLIT"),
 )

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from tfemu.delegate.targets.checks import AXES_FROM_THE_FRONT, NO_SIGN_BIT, tensor_rule
+from tfemu.delegate.targets.checks import AXES_FROM_THE_FRONT, NO_SIGN_BIT, has_options, tensor_rule
+from tfemu.delegate.targets.intel_npu.transposes import TILE_KEEPS_ITS_AXES
 from tfemu.delegate.targets.node import ModelNode
 from tfemu.delegate.targets.operands import WEIGHTS
 from tfemu.delegate.targets.plugins import COMPILATION_FAILS, NO_BLOCKS, callers
@@ -39,5 +40,10 @@ _CONVERSION_RULES = (
     # OpenVINO cannot transpose 4-bit weights of rank 4.
     tensor_rule(WEIGHTS, "type", lambda x: x.type_name, none_of("int4"), "Use int8 weights.").on("CONV_2D"),
     AXES_FROM_THE_FRONT.on("TRANSPOSE"),
+    has_options.on("ADD CONCATENATION DIV FULLY_CONNECTED GATHER MUL SOFTMAX SUB"),
 )
-IN_CONVERSION = (NO_BLOCKS, *(each.causing(COMPILATION_FAILS) for each in _CONVERSION_RULES))
+IN_CONVERSION = (
+    NO_BLOCKS,
+    TILE_KEEPS_ITS_AXES,
+    *(each.causing(COMPILATION_FAILS) for each in _CONVERSION_RULES),
+)

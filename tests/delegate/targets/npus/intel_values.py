@@ -6,6 +6,7 @@ which happens before a device is chosen.
 
 import io
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from flatbuffers import flexbuffers
@@ -45,21 +46,33 @@ def _compute(content, inputs):
     return {graph.tensors[at].name: results[position].copy() for position, at in enumerate(call.outputs)}
 
 
-def _answers(probes):
-    """Return None if the batch cannot be run as a whole."""
-    model = with_unique_names(side_by_side(probes))
+def _both_outputs(model):
+    """Return OpenVINO's outputs and LiteRT's, or None if either cannot run the model."""
     (graph,) = model.subgraphs
     inputs = values.seeded_inputs(model)
     content, _ = intel_plugin.run_tool("apply", write_model(model), "cpu")
     named = {graph.tensors[at].name: x for at, x in zip(graph.inputs, inputs, strict=True)}
     got = content and OPENVINO.attempt(_compute, content, named).result
     expected = got and values.cpu_outputs(model, inputs)
-    if not expected:
+    return ([got[graph.tensors[at].name] for at in graph.outputs], expected) if expected else None
+
+
+def with_values(model, answer):
+    """Add to the answer what a model computes, if the plug-in takes it whole."""
+    if (answer.on_cpu, answer.partitions) != ((), 1) or not (both := _both_outputs(with_unique_names(model))):
+        return answer
+    return replace(answer, wrong=values.how_wrong(model, *both), computed=True)
+
+
+def _answers(probes):
+    """Return None if the batch cannot be run as a whole."""
+    model = with_unique_names(side_by_side(probes))
+    (graph,) = model.subgraphs
+    if not (both := _both_outputs(model)):
         return None
     answers = []
     for each, operator in zip(probes, graph.operators, strict=True):
-        ours = [got[graph.tensors[at].name] for at in operator.outputs]
-        theirs = [expected[graph.outputs.index(at)] for at in operator.outputs]
+        ours, theirs = ([side[graph.outputs.index(at)] for at in operator.outputs] for side in both)
         answers.append(Answer(wrong=values.how_wrong(each.model, ours, theirs), computed=True))
     return answers
 

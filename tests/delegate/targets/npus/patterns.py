@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from flatbuffers import flexbuffers
 
+from tests.delegate.targets.npus.tiles import tiles
 from tests.delegate.targets.probe import Probe, computed, data, ints, probe, stored
 from tests.support.models import ModelBuilder
 from tfemu.parsers.options import (
@@ -54,6 +55,20 @@ def with_initialiser():
     return b.model([y], ModelBuilder().subgraph([]))
 
 
+def without_options():
+    """Return operators whose table of options is left out, which LiteRT reads as zeros."""
+    x = data([2, 4], "float32")
+    return [
+        *(probe(code, [x, x], x) for code in ("ADD", "SUB", "MUL", "DIV")),
+        *(probe(code, [x], x) for code in ("SOFTMAX", "GELU", "LEAKY_RELU", "L2_NORMALIZATION")),
+        probe("FULLY_CONNECTED", [x, stored(data([4, 4], "float32"))], x),
+        probe("CONCATENATION", [x, x], data([4, 4], "float32")),
+        probe("GATHER", [x, ints([1, 0])], x),
+        probe("MEAN", [x, ints([0])], data([4], "float32")),
+        probe("MIRROR_PAD", [x, ints([[0, 0], [1, 1]])], data([2, 6], "float32")),
+    ]
+
+
 def patterns():
     models = {
         "a chain": unary(("ABS", 0), ("NEG", 1), ("ABS", 2)),
@@ -75,6 +90,8 @@ def patterns():
     x, y = data(SHAPE, "float32"), data([2, 2], "float32")
     return [
         *(Probe(*each) for each in models.items()),
+        *tiles(),
+        *without_options(),
         probe("RESHAPE", [x], y, ReshapeOptions((2, 2))),
         probe("RESHAPE", [x, computed(ints([2, 2]))], y),
     ]

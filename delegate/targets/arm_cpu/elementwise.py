@@ -41,7 +41,7 @@ from tfemu.delegate.quantization import (
     multiply_add,
     shift_half_up,
 )
-from tfemu.delegate.targets.arm_cpu.neon import as_reference, look_up_with_tail, with_scalar_tail
+from tfemu.delegate.targets.arm_cpu.neon import as_reference, look_up_with_tail, saturated, with_scalar_tail
 from tfemu.parsers.model import Array, Tensor
 from tfemu.parsers.options import AddOptions, MulOptions
 
@@ -81,15 +81,10 @@ def can_wrap(name: str, inputs: Iterable[Tensor], output: Tensor) -> bool:
     return (sum(reaches) if name == "ADD" else prod(reaches)) > (2**15 - 256) * affine(output).scale
 
 
-def _saturated(builder: Builder, codes: Value) -> Value:
-    limits = np.iinfo(builder.output.dtype)
-    return builder.cast(builder.add(Clamp(limits.min, limits.max), codes), builder.output.dtype)
-
-
 def _through_16_bits(builder: Builder, steps: Value) -> Value:
     """The vector code for bytes keeps only the low 16 bits of a result and its zero point."""
     codes = builder.binary(BinaryOp.ADD, builder.cast(steps, np.int32), affine(builder.output).zero_point)
-    return _saturated(builder, builder.cast(codes, np.int16))
+    return saturated(builder, builder.cast(codes, np.int16))
 
 
 def lower_wrapping_mul(builder: Builder, a: Value, b: Value) -> Value:
@@ -156,7 +151,7 @@ def _codes(builder: Builder, steps: Value) -> Value:
     codes = builder.binary(
         BinaryOp.ADD, builder.select(fits, whole, 2**31 - 1), affine(builder.output).zero_point
     )
-    return _saturated(builder, codes)
+    return saturated(builder, codes)
 
 
 def lower_quantize(builder: Builder, x: Value) -> Value:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tfemu.delegate.graph import Value
-from tfemu.delegate.layers.elementwise import BinaryOp, Lookup
+from tfemu.delegate.layers.elementwise import BinaryOp, Clamp, Lookup
 from tfemu.delegate.layers.movement import Concat
 from tfemu.delegate.lowering.builder import Builder
 from tfemu.delegate.lowering.movement.slicing import slice_axis
@@ -64,3 +64,9 @@ def add_fused(builder: Builder, a: Value, b: Value, c: Value) -> Value:
     """Return a * b + c for float32 numbers, whose product a double holds exactly."""
     x, y, z = (builder.cast(each, np.float64) for each in (a, b, c))
     return builder.cast(builder.binary(BinaryOp.ADD, builder.binary(BinaryOp.MUL, x, y), z), np.float32)
+
+
+def saturated(builder: Builder, codes: Value) -> Value:
+    """Narrow whole numbers to the output's type."""
+    limits = np.iinfo(builder.output.dtype)
+    return builder.cast(builder.add(Clamp(limits.min, limits.max), codes), builder.output.dtype)

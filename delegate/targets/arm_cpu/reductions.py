@@ -13,7 +13,7 @@ from tfemu.delegate.lowering.combining.softmax import require_output
 from tfemu.delegate.lowering.common.quantized import affine, rescaling
 from tfemu.delegate.lowering.common.tables import c_function
 from tfemu.delegate.quantization import Rounding
-from tfemu.delegate.targets.arm_cpu.neon import add_fused, as_reference, with_scalar_tail
+from tfemu.delegate.targets.arm_cpu.neon import add_fused, as_reference, saturated, with_scalar_tail
 from tfemu.parsers.model import Array
 from tfemu.parsers.options import ReducerOptions, SoftmaxOptions
 
@@ -23,11 +23,10 @@ _FRACTION_BITS = 23
 
 def _codes(builder: Builder, steps: Value, offset: int | None = None) -> Value:
     """Add an offset, by default the output's zero point, to whole numbers, and saturate."""
-    limits = np.iinfo(builder.output.dtype)
     codes = builder.binary(
         BinaryOp.ADD, steps, affine(builder.output).zero_point if offset is None else offset
     )
-    return builder.cast(builder.add(Clamp(limits.min, limits.max), codes), builder.output.dtype)
+    return saturated(builder, codes)
 
 
 def _scales(builder: Builder, x: Value) -> tuple[np.float32, np.float32]:

@@ -57,8 +57,9 @@ def _both_outputs(model):
     return ([got[graph.tensors[at].name] for at in graph.outputs], expected) if expected else None
 
 
-def with_values(model, answer):
-    """Add to the answer what a model computes, if the plug-in takes it whole."""
+def answer_with_values(model):
+    """Return the plug-in's answer, with what the model computes if it is taken whole."""
+    answer = intel_plugin.answer(model)
     if (answer.on_cpu, answer.partitions) != ((), 1) or not (both := _both_outputs(with_unique_names(model))):
         return answer
     return replace(answer, wrong=values.how_wrong(model, *both), computed=True)

@@ -53,10 +53,10 @@ def test_the_plugin_gives_the_recorded_answers(suite):
         answers = intel_plugin.probe_answers(cases(suite))
     elif suite == "values":
         answers = intel_values.value_answers(cases(suite))
+    elif suite == "graphs":
+        answers = [intel_values.answer_with_values(each.model) for each in cases(suite)]
     else:
         answers = [intel_plugin.answer(each.model) for each in cases(suite)]
-    if suite == "graphs":
-        answers = list(map(intel_values.with_values, (each.model for each in cases(suite)), answers))
     assert_recording_is_true(f"intel-npu-{suite}", cases(suite), answers)
 
 
